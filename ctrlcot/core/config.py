@@ -1,0 +1,248 @@
+"""The schema of `params.yaml`. docs/params.md describes each key."""
+
+import difflib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+from ruamel.yaml import YAML, YAMLError
+
+from ctrlcot.core.errors import UserError
+
+PARAMS = Path("params.yaml")
+
+Strength = Literal["High+++", "High++", "High+", "High", "Mid", "Low", "Low-", "Low--"]
+# Table 9: 0.2 for High+++, up to 0.9 for Low--.
+STRENGTHS: dict[str, float] = {name: (2 + rank) / 10 for rank, name in enumerate(get_args(Strength))}
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    if len(set(values)) < len(values):
+        raise ValueError("a value is listed twice; list each one once")
+    return values
+
+
+def _budget(value: Any) -> Any:
+    if value != "auto" and not (type(value) is int and value > 0):
+        raise ValueError(f"a budget is a positive whole number or `auto`, not {value!r}")
+    return value
+
+
+Distinct = AfterValidator(_distinct)
+Ratios = Annotated[list[Annotated[float, Field(gt=0, le=1)]], Field(min_length=1), Distinct]
+Strengths = Annotated[list[Strength], Distinct]
+Budget = Annotated[int | Literal["auto"], BeforeValidator(_budget)]
+# `budgets: auto` is the empty mapping: a strength without a budget is calibrated.
+Budgets = Annotated[dict[Strength, Budget], BeforeValidator(lambda value: {} if value == "auto" else value)]
+Slug = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
+Dtype = Literal["auto", "bfloat16", "float32"]
+EngineName = Literal["auto", "transformers", "vllm", "openai"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                close = difflib.get_close_matches(str(key), cls.model_fields, n=1)
+                hint = f"did you mean `{close[0]}`?" if close else f"use {', '.join(cls.model_fields)}"
+                raise ValueError(f"unknown key `{key}`; {hint}")
+        return given
+
+
+def _require_watched(path: str, watch: str) -> None:
+    """DVC can only notice a change in a path that the stage lists as a dependency."""
+    if not Path(path).resolve().is_relative_to(Path(watch).resolve()):
+        raise ValueError(f"`{path}` is on disk, so DVC must watch it for changes; add `watch: {path}`")
+
+
+class ModelSource(Section):
+    model: str
+    revision: str = "main"
+    watch: str
+
+    @model_validator(mode="after")
+    def _watched(self) -> Self:
+        if Path(self.model).is_dir():
+            _require_watched(self.model, self.watch)
+        return self
+
+
+class DataSource(Section):
+    hub: str | None = None
+    configs: list[str] = []
+    split: str = "train"
+    revision: str = "main"
+    mirror: str | None = None
+    file: str | None = None
+    synthetic: PositiveInt | None = None
+    columns: dict[Literal["question", "answer", "solution"], list[str]] = {}
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if [self.hub, self.file, self.synthetic].count(None) != 2:
+            raise ValueError("give exactly one of `hub`, `file` and `synthetic`")
+        return self
+
+
+class Dataset(Section):
+    name: str
+    train: DataSource
+    test: DataSource | None = None
+    watch: str
+    seed: int = 42
+    train_size: Annotated[int, Field(ge=2)] | None = None
+    validation_size: PositiveInt
+    test_size: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _watched(self) -> Self:
+        for source in (self.train, self.test):
+            if source and source.file:
+                _require_watched(source.file, self.watch)
+        return self
+
+
+class Schedule(Section):
+    learning_rate: PositiveFloat
+    scheduler: Literal["cosine", "linear", "constant"]
+    warmup_ratio: Annotated[float, Field(ge=0, lt=1)]
+    epochs: PositiveInt
+    samples_per_step: PositiveInt
+
+
+class Recipe(Schedule):
+    rank: PositiveInt
+    alpha: PositiveInt
+    max_length: PositiveInt
+    group_by_problem: bool
+
+
+class Decoding(Section):
+    engine: EngineName = "auto"
+    dtype: Dtype = "auto"
+    base_url: str | None = None
+    served_model: str | None = None
+
+    @model_validator(mode="after")
+    def _has_server(self) -> Self:
+        if self.engine == "openai" and not self.base_url:
+            raise ValueError("the `openai` engine needs a server; set `base_url`")
+        return self
+
+
+class LlmLingua(Section):
+    force_tokens: list[str] = []
+    force_reserve_digit: bool = False
+    drop_consecutive: bool = False
+
+
+class Sweep(Section):
+    strengths: Strengths
+    budgets: Budgets
+    tokenskip_ratios: Ratios | None = None
+
+
+class Run(Section):
+    """One backbone on one data set."""
+
+    backbone: ModelSource
+    dataset: Dataset
+    decoding: Decoding
+    recipe: Recipe
+    seed: int
+    cap: PositiveInt
+    hra_cap: PositiveInt
+    ratios: Ratios
+    strengths: Annotated[Strengths, Field(min_length=1)]
+    budgets: Budgets
+    bfr_budgets: Annotated[list[PositiveInt], Field(min_length=1), Distinct]
+    tokenskip_ratios: Ratios
+    tokenskip_scaled_cap: bool
+    llmlingua: LlmLingua
+    ablations: Annotated[list[Literal["hra", "lpd", "dag"]], Distinct]
+    min_ratios: Annotated[list[Annotated[float, Field(gt=0, le=1)]], Distinct]
+    more_seeds: Annotated[list[int], Distinct]
+    mild: Sweep
+    strong: Sweep
+
+
+class Teacher(Section):
+    model: str
+    base_url: str | None = None
+    key_variable: Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")] = "OPENAI_API_KEY"
+    temperature: Annotated[float, Field(ge=0, le=2)] = 0.3
+    keep: Annotated[float, Field(ge=0, le=1)] = 0.25
+
+
+class Lpd(Section):
+    """Logic-Preserving Distillation, done once for all runs."""
+
+    backbone: ModelSource
+    dataset: Dataset
+    decoding: Decoding
+    seed: int
+    cap: PositiveInt
+    samples: PositiveInt
+    teacher: Teacher
+    pruner: ModelSource
+    schedule: Schedule
+
+
+class Experiment(Section):
+    name: str
+    note: str
+    lpd: Lpd
+    runs: Annotated[dict[Slug, Run], Field(min_length=1)]
+
+    def run(self, name: str) -> Run:
+        if name not in self.runs:
+            raise UserError(f"experiment `{self.name}` has no run `{name}`; use {', '.join(self.runs)}")
+        return self.runs[name]
+
+
+class Resources(Section):
+    """How the work is done, never what comes of it. No stage depends on these."""
+
+    batch_size: PositiveInt | None = None
+    memory_gb: PositiveFloat | None = None
+    gpus_per_stage: PositiveInt = 1
+    concurrency: PositiveInt = 8
+    checkpoint_seconds: Annotated[float, Field(ge=0)] = 120
+    launcher: str = ""
+
+
+class Params(Section):
+    catalogue: dict[str, Any]
+    experiments: dict[str, Any]
+    experiment: Experiment
+    resources: Resources
+
+
+def load_params(path: Path = PARAMS) -> Params:
+    try:
+        return Params.model_validate(YAML(typ="safe").load(path))
+    except FileNotFoundError:
+        raise UserError(f"there is no {path} here; run this in a ctrlcot project's folder") from None
+    except YAMLError as error:
+        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())[:300]}") from None
+    except ValidationError as error:
+        fault = error.errors()[0]
+        message = fault["msg"].removeprefix("Value error, ")
+        # A key pasted in place of its variable's name must not be echoed.
+        if fault["type"] not in ("missing", "value_error") and "key_variable" not in fault["loc"]:
+            message += f", not {str(fault['input'])[:40]}"
+        raise UserError(f"{path}: {'.'.join(map(str, fault['loc']))}: {message}") from None

@@ -1,0 +1,37 @@
+"""The one error that users are meant to read."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class UserError(Exception):
+    """A fault in the user's input or machine. The message is one line: the cause, then the remedy."""
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, short enough to quote inside a `UserError`."""
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)[:200]
+
+
+@contextmanager
+def one_line_errors() -> Iterator[None]:
+    """Exit with one line, and no traceback, on faults that are not the program's."""
+    try:
+        yield
+    except UserError as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        print("Interrupted. Finished work is kept; run the same command to carry on.", file=sys.stderr)
+        sys.exit(130)
+    except Exception as error:
+        # safetensors and PyTorch report these in their own error types.
+        if "No space left on device" in str(error) or "Disk quota exceeded" in str(error):
+            sys.exit(
+                "Error: the disk is full; free some space (see `ctrlcot cache`) and run again to carry on"
+            )
+        if type(error).__name__ == "OutOfMemoryError":
+            sys.exit("Error: the GPU ran out of memory; lower resources.memory_gb, or use a smaller backbone")
+        if isinstance(error, OSError) and error.filename:
+            sys.exit(f"Error: {error.filename}: {error.strerror}")
+        raise

@@ -1,0 +1,81 @@
+"""What this machine has, found without importing PyTorch."""
+
+import os
+import platform
+import shutil
+import subprocess
+from functools import cache
+from typing import NamedTuple
+
+import psutil
+
+GB = 2**30
+
+
+class Gpu(NamedTuple):
+    index_name: str  # as CUDA_VISIBLE_DEVICES takes it; vLLM 0.7 cannot read a UUID there
+    uuid: str
+    name: str
+    memory: int
+    capability: float
+
+
+@cache
+def _installed() -> dict[str, Gpu]:
+    if not shutil.which("nvidia-smi"):
+        return {}
+    query = "--query-gpu=index,uuid,name,memory.total,compute_cap"
+    listing = subprocess.run(
+        ["nvidia-smi", query, "--format=csv,noheader,nounits"], capture_output=True, text=True
+    )
+    rows = [line.split(", ") for line in listing.stdout.splitlines()] if listing.returncode == 0 else []
+    # A GPU that shares the host's memory reports "[N/A]".
+    return {
+        index: Gpu(index, uuid, name, int(mib) * 2**20 if mib.isdigit() else host_memory(), float(capability))
+        for index, uuid, name, mib, capability in rows
+    }
+
+
+def gpus() -> list[Gpu]:
+    """The NVIDIA GPUs that CUDA_VISIBLE_DEVICES lets this process use."""
+    installed = _installed()
+    found = []
+    for name in os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(installed)).replace(" ", "").split(","):
+        if name in installed:
+            found.append(installed[name])
+        elif name.startswith("MIG-") and installed:
+            found.append(next(iter(installed.values()))._replace(index_name=name, uuid=name))
+        elif name:
+            found += [gpu for gpu in installed.values() if gpu.uuid.startswith(name)][:1]
+    return found
+
+
+def device() -> str:
+    return "cuda" if gpus() else "cpu"
+
+
+def resolve_dtype(dtype: str) -> str:
+    """`auto` is Table 5's bfloat16 on a GPU that has it (Ampere or later), and float32 elsewhere."""
+    if dtype != "auto":
+        return dtype
+    return "bfloat16" if gpus() and gpus()[0].capability >= 8 else "float32"
+
+
+def host_memory() -> int:
+    return psutil.virtual_memory().total
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def describe() -> str:
+    host = f"{cores()} {platform.machine()} cores, {host_memory() / GB:.0f} GB"
+    return ", ".join([host, *(gpu.name for gpu in gpus())])
+
+
+def use_loopback() -> None:
+    """Make PyTorch's process groups talk over the loopback interface alone."""
+    name = "lo0" if platform.system() == "Darwin" else "lo"
+    os.environ.setdefault("GLOO_SOCKET_IFNAME", name)
+    os.environ.setdefault("NCCL_SOCKET_IFNAME", name)

@@ -1,0 +1,108 @@
+"""Finding a model, on the hub or on disk, and naming its exact weights."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from safetensors import safe_open
+
+from ctrlcot.core.digest import digest_files
+from ctrlcot.core.errors import UserError, first_line
+from ctrlcot.core.files import read_json
+
+# No pickles and no code: neither is ever loaded.
+_SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]
+_OTHER_COPIES = ["*/*", "consolidated*"]
+
+
+def tensor_shapes(folder: Path) -> dict[str, list[int]]:
+    """The name and shape of every tensor in a model's or an adapter's folder."""
+    shapes = {}
+    for file in folder.glob("*.safetensors"):
+        with safe_open(file, "numpy") as tensors:
+            shapes |= {name: tensors.get_slice(name).get_shape() for name in tensors.keys()}  # noqa: SIM118
+    return shapes
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    revision: str = "main"
+
+    @property
+    def on_disk(self) -> bool:
+        return Path(self.name).is_dir()
+
+    @cached_property
+    def folder(self) -> Path:
+        """Where the config and the tokenizer are. The weights may not have been downloaded."""
+        folder = self._fetch(_SMALL_FILES, self.revision)
+        if not (folder / "config.json").exists():
+            raise UserError(f"model `{self.name}` has no config.json; give a whole transformers model")
+        return folder
+
+    @cached_property
+    def weights(self) -> Path:
+        """The folder, with the weights in it."""
+        folder = self._fetch([*_SMALL_FILES, "*.safetensors"], self.folder.name)
+        if not any(folder.glob("*.safetensors")):
+            raise UserError(
+                f"model `{self.name}` has no .safetensors weights, and pickles are never loaded; convert it"
+            )
+        return folder
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The hub commit, or the hash of the files on disk."""
+        return digest_files(self.folder) if self.on_disk else self.folder.name
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return read_json(self.folder / "config.json")
+
+    def parameters(self) -> int | None:
+        """How many weights it has, without downloading them, if that can be told."""
+        import huggingface_hub
+
+        if not self.on_disk:
+            with suppress(OSError):
+                listed = huggingface_hub.model_info(self.name, revision=self.fingerprint).safetensors
+                return listed.total if listed else None
+            return None
+        return sum(map(math.prod, tensor_shapes(self.weights).values()))
+
+    def _fetch(self, patterns: list[str], revision: str) -> Path:
+        if self.on_disk:
+            return Path(self.name)
+        from huggingface_hub import errors, snapshot_download
+        from tqdm import tqdm
+
+        class FileCount(tqdm):
+            """Hides "Fetching 6 files", which shows on every call. Downloads keep their own bars."""
+
+            def __init__(self, *args: Any, **options: Any) -> None:
+                options.pop("name", None)
+                super().__init__(*args, **options | {"disable": options.get("unit") != "B"})
+
+        try:
+            return Path(
+                snapshot_download(
+                    self.name, revision=revision, allow_patterns=patterns,
+                    ignore_patterns=_OTHER_COPIES, tqdm_class=FileCount,
+                )
+            )  # fmt: skip
+        except errors.GatedRepoError:
+            cause = "is gated; accept its licence on huggingface.co, then set HF_TOKEN"
+        except errors.RevisionNotFoundError:
+            cause = f"has no revision `{revision}`; give a branch, tag or commit that exists"
+        except (errors.RepositoryNotFoundError, errors.HFValidationError):
+            cause = "is neither a folder nor a model on the hub; check the name, or set HF_TOKEN if private"
+        except (errors.LocalEntryNotFoundError, errors.HfHubHTTPError) as error:
+            cause = (
+                f"is not cached, and the hub did not serve it ({first_line(error.__cause__ or error)}); "
+                "check the name, or run `ctrlcot fetch` where there is a network"
+            )
+        raise UserError(f"model `{self.name}` {cause}")

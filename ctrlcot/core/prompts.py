@@ -1,0 +1,81 @@
+"""Every prompt and target format.
+
+The four tier prompts are the paper's Table 11. The plain prompt, the LC-Prompt sentence, TokenSkip's
+ratio tag and the answer line are those of TokenSkip (Xia et al., 2025).
+"""
+
+from ctrlcot.core.records import Problem, Prompt
+
+SYSTEM = "You are a helpful assistant."
+INSTRUCTION = "Please reason step by step, and put your final answer within \\boxed{}."
+ANSWER_MARK = "\n\nThe final answer is:"
+
+ULTRA_CONCISE = "Ultra-Concise"
+_BRIEF = "Your output should be as brief and concise as possible. "
+_TIER_STYLE = {
+    "Detailed": "Your output should be as detailed as possible. ",
+    "Standard": "",
+    "Concise": _BRIEF,
+    ULTRA_CONCISE: _BRIEF,
+}
+TIERS = tuple(_TIER_STYLE)
+
+
+def plain(question: str, tag: str = "") -> Prompt:
+    return Prompt(f"{INSTRUCTION}\n{question}", tag)
+
+
+def tier(problem: Problem, name: str) -> Prompt:
+    """π_t of Eq. 2, which shows the answer, or π_u of Eq. 3, which shows the reference trace."""
+    if name == ULTRA_CONCISE:
+        task = "a reasoning text related to a mathematical problem. You need to rephrase the text"
+        shown = f"The text: {problem.reference}"
+    else:
+        task = (
+            "a mathematical problem and its correct answer. You need to output the correct reasoning process"
+        )
+        shown = f"The correct answer: {problem.gold}"
+    return Prompt(
+        f"You are a mathematics expert. Now I will present you with {task} according to the requirements. "
+        f"{_TIER_STYLE[name]}Don't output any other text.\n"
+        f"Requirements: {INSTRUCTION}\nThe question: {problem.question}\n{shown}"
+    )
+
+
+def with_ratio(question: str, ratio: float) -> Prompt:
+    """The multi-ratio generator's prompt (Eq. 7). The paper describes it but does not print it."""
+    return plain(question, f"\nPlease reason coherently, at a compression ratio of {ratio}")
+
+
+def with_budget(question: str, budget: int) -> Prompt:
+    """The Budget-Controlled Reasoner's prompt (§3.5)."""
+    return plain(question, f"\nPlease answer using approximately {budget} tokens for the reasoning.")
+
+
+def lc_prompt(question: str, ratio: float) -> Prompt:
+    percent = round((1 - ratio) * 100)
+    return plain(question, f"\nPlease reduce {percent}% of the words in your Chain-of-Thought process.")
+
+
+def tokenskip(question: str, ratio: float) -> Prompt:
+    return plain(question, f"<|eot_id|>{ratio}<|eot_id|>" if ratio < 1 else "")
+
+
+def recovery(question: str, compressed: str) -> Prompt:
+    """Appendix D. The paper shows its prompt only as an image, so this wording is ours."""
+    return Prompt(
+        "Below are a problem and a compressed Chain-of-Thought that solves it. Rewrite the compressed text "
+        "as a complete, readable solution. Keep its steps and its final answer, and put that answer within "
+        f"\\boxed{{}}.\nThe question: {question}\nThe compressed Chain-of-Thought: {compressed}"
+    )
+
+
+def target(reasoning: str, gold: str) -> str:
+    """A training target: the trace, then an answer line that is never pruned."""
+    return f"{reasoning}{ANSWER_MARK} $\\boxed{{{gold}}}$"
+
+
+def reasoning(output: str) -> str:
+    """An output without its closing answer line. If the model wrote on after that line, all of it."""
+    head, mark, tail = output.rpartition(ANSWER_MARK)
+    return head if mark and "\n" not in tail.strip() else output

@@ -1,0 +1,107 @@
+"""Problems from the hub, from a file or from the generator, in one form."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ctrlcot.core.config import DataSource
+from ctrlcot.core.console import say
+from ctrlcot.core.errors import UserError, first_line
+from ctrlcot.core.records import Problem
+from ctrlcot.data.rows import ALIASES, Row, read_rows
+from ctrlcot.data.synthetic import synthetic
+from ctrlcot.grading.extract import boxed_answer
+
+Columns = Mapping[Any, Sequence[str]]
+
+# Calculator notes and the answer line (GSM8K), and diagram source (MATH).
+_NOT_REASONING = re.compile(r"<<[^<>\n]*>>|^####[^\n]*\Z|\[asy\].*?\[/asy\]", re.DOTALL | re.MULTILINE)
+
+
+def _text(row: Row, role: str, columns: Columns) -> str:
+    """Several columns mapped to one role are joined, as SVAMP's Body and Question are."""
+    parts = [row.find([name]) for name in columns[role]] if role in columns else [row.find(ALIASES[role])]
+    if role in columns and None in parts:
+        raise row.lacks([columns[role][parts.index(None)]])
+    return " ".join((part or "").strip() for part in parts).strip()
+
+
+def question_of(row: Row, columns: Columns) -> str:
+    if not (question := _text(row, "question", columns)):
+        raise row.lacks(columns.get("question") or ALIASES["question"])
+    return question
+
+
+def answer_and_solution(row: Row, columns: Columns) -> tuple[str, str]:
+    """The gold answer, which may have to be read out of a worked solution. It is "" if its box is empty."""
+    answer, solution = _text(row, "answer", columns), _text(row, "solution", columns)
+    if not answer and "####" not in solution and "\\boxed" not in solution and "\\fbox" not in solution:
+        raise row.lacks(columns.get("answer") or ALIASES["answer"][1:])
+    worked = answer or solution
+    if "####" in worked and "\\boxed" not in worked:
+        return worked.rpartition("####")[2].strip(), solution or worked
+    if not answer or "\\boxed" in answer:
+        return boxed_answer(worked) or "", solution or worked
+    if re.fullmatch(r"-?\d+,\d{1,2}", answer) and row.where.split(",")[0].lower().endswith("sv"):
+        raise UserError(
+            f"{row.where}: the answer {answer} could be a decimal or a list; "
+            f"write {answer.replace(',', '.')} or {answer.replace(',', ', ')}"
+        )
+    return answer, solution
+
+
+def _tidy(gold: str) -> str:
+    """025, 25.0 and 25 are one answer, and would otherwise be shown to the model as three."""
+    number = re.fullmatch(r"(-?)0*(\d+|[1-9]\d{0,2}(?:,\d{3})+)(?:\.0+)?", gold, re.ASCII)
+    return number[1] + number[2].replace(",", "") if number else gold
+
+
+def problems_from(rows: Sequence[Row], part: str, columns: Columns) -> list[Problem]:
+    problems = []
+    for number, row in enumerate(rows, 1):
+        question = question_of(row, columns)
+        gold, solution = answer_and_solution(row, columns)
+        if not gold:
+            say(f"{row.where}: left out, because its final answer is empty")
+            continue
+        level = re.search(r"\d+", row.find(ALIASES["level"]) or "")
+        reference = _NOT_REASONING.sub("", solution).strip()
+        problems.append(
+            Problem(f"{part}-{number}", question, _tidy(gold), reference, level and int(level[0]))
+        )
+    return problems
+
+
+def _hub_rows(source: DataSource) -> list[Row]:
+    from datasets import load_dataset
+
+    rows = []
+    configs: Sequence[str | None] = source.configs or [None]
+    for config in configs:
+        where = " ".join(filter(None, [source.hub, config, source.split]))
+        try:
+            table = load_dataset(source.hub, config, split=source.split, revision=source.revision)
+        except (OSError, ValueError) as error:
+            raise UserError(
+                f"data set {where} could not be loaded ({first_line(error)}); "
+                "check the name and the network, or set CTRLCOT_DATA_DIR to a local copy"
+            ) from None
+        rows += [Row(f"{where}, row {number}", row) for number, row in enumerate(table.to_list(), 1)]
+    return rows
+
+
+def local_file(source: DataSource) -> Path | None:
+    """The file that a source is read from, if any. CTRLCOT_DATA_DIR stands in for the hub."""
+    mirror = os.environ.get("CTRLCOT_DATA_DIR")
+    if mirror and source.mirror:
+        return Path(mirror, source.mirror)
+    return Path(source.file) if source.file else None
+
+
+def load_problems(source: DataSource, part: str, seed: int) -> list[Problem]:
+    if source.synthetic:
+        return synthetic(source.synthetic, seed)
+    file = local_file(source)
+    return problems_from(read_rows(file, source.columns) if file else _hub_rows(source), part, source.columns)

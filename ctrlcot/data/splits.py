@@ -1,0 +1,52 @@
+"""The test, validation, D_A and D_B splits."""
+
+from ctrlcot.core.config import Dataset
+from ctrlcot.core.console import say
+from ctrlcot.core.digest import draw
+from ctrlcot.core.errors import UserError
+from ctrlcot.core.records import Problem
+from ctrlcot.data.problems import load_problems
+
+HELD_OUT_SHARE = 0.2
+
+
+def _wording(problem: Problem) -> str:
+    return "".join(problem.question.split())
+
+
+def split(train: list[Problem], test: list[Problem] | None, dataset: Dataset) -> dict[str, list[Problem]]:
+    """Each problem's place follows from the seed and its own text, not from the order of the file."""
+
+    def shuffled(problems: list[Problem]) -> list[Problem]:
+        return sorted(problems, key=lambda problem: draw(dataset.seed, _wording(problem)))
+
+    distinct: dict[str, Problem] = {}
+    for problem in train:
+        if (first := distinct.setdefault(_wording(problem), problem)) is not problem:
+            say(f"{dataset.name}: {problem.id} is left out, because it repeats {first.id}")
+    if leaked := [problem for problem in test or () if _wording(problem) in distinct]:
+        raise UserError(
+            f"{dataset.name}: {len(leaked)} test problems are in the training data, such as {leaked[0].id} "
+            f"({distinct[_wording(leaked[0])].id}); remove them from one of the two"
+        )
+    rest = shuffled(list(distinct.values()))
+    if test is None:
+        held_out = dataset.test_size or max(1, round(HELD_OUT_SHARE * len(rest)))
+        test, rest = rest[:held_out], rest[held_out:]
+    validation, rest = rest[: dataset.validation_size], rest[dataset.validation_size :][: dataset.train_size]
+    if len(rest) < 2 or not test:
+        raise UserError(
+            f"{dataset.name}: {len(distinct)} problems leave {len(rest)} to train on and {len(test)} to test; "
+            "add problems, or lower validation_size or test_size"
+        )
+    return {
+        "test": shuffled(test)[: dataset.test_size],
+        "validation": validation,
+        "a": rest[::2],
+        "b": rest[1::2],
+    }
+
+
+def load_splits(dataset: Dataset) -> dict[str, list[Problem]]:
+    train = load_problems(dataset.train, "train", dataset.seed)
+    return split(train, dataset.test and load_problems(dataset.test, "test", dataset.seed), dataset)

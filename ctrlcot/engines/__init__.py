@@ -1,0 +1,1 @@
+"""Greedy generation behind one interface: transformers, vLLM or an OpenAI-compatible server."""

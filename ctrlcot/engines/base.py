@@ -1,0 +1,48 @@
+"""The interface that every engine has."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from ctrlcot.core.chat import Chat
+from ctrlcot.core.config import Resources
+
+
+class Request(NamedTuple):
+    prompt: list[int]
+    cap: int
+
+
+class Completion(NamedTuple):
+    ids: list[int]  # without the stop token
+    stopped: bool  # False when the cap ended it
+
+    def under(self, cap: int) -> "Completion | None":
+        """What greedy decoding gives under another cap, or None if more would have to be generated."""
+        if len(self.ids) >= cap:
+            return Completion(self.ids[:cap], False)
+        return self if self.stopped else None
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What to generate with."""
+
+    chat: Chat
+    adapter: Path | None
+    dtype: str
+    resources: Resources
+
+    def finish(self, ids: list[int]) -> Completion:
+        """Cut generated ids at the first stop token."""
+        end = next((at for at, token in enumerate(ids) if token in self.chat.stop_ids), None)
+        return Completion(ids[:end], end is not None)
+
+
+class Engine(Protocol):
+    def identity(self) -> dict[str, Any]:
+        """What shapes this engine's outputs, beyond the `Setup`. It must not load the model."""
+
+    def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:
+        """Decode greedily, and yield each request's index and completion as soon as it is done."""

@@ -1,0 +1,100 @@
+"""Choosing an engine, and generating only what the cache does not hold."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from ctrlcot.core import hardware
+from ctrlcot.core.cache import Cache, Journal
+from ctrlcot.core.chat import Chat
+from ctrlcot.core.config import Decoding, Resources
+from ctrlcot.core.console import progress
+from ctrlcot.core.digest import computed_by, digest, digest_files
+from ctrlcot.core.errors import UserError
+from ctrlcot.core.records import Prompt
+from ctrlcot.engines.base import Completion, Engine, Request, Setup
+from ctrlcot.engines.local import LocalEngine
+from ctrlcot.engines.server import ServerEngine
+from ctrlcot.engines.vllm import VllmEngine
+
+
+class Generator:
+    """A backbone, perhaps with an adapter, on one engine."""
+
+    def __init__(self, setup: Setup, engine: Engine, cache: Cache | None = None) -> None:
+        self.setup, self.engine, self.cache = setup, engine, cache
+        self.chat = setup.chat
+        self.work = {"rows_generated": 0, "rows_reused": 0, "tokens_generated": 0, "generating_seconds": 0.0}
+
+    @classmethod
+    def open(
+        cls, chat: Chat, adapter: Path | None, decoding: Decoding, resources: Resources,
+        longest: int, cache: Cache | None = None,
+    ) -> "Generator":  # fmt: skip
+        """`longest` is the largest cap that will be asked for."""
+        setup = Setup(chat, adapter, hardware.resolve_dtype(decoding.dtype), resources)
+        engine: Engine
+        if decoding.engine == "openai" and decoding.base_url:
+            engine = ServerEngine(setup, decoding.base_url, decoding.served_model or chat.model.name)
+        elif decoding.engine == "vllm" or (
+            decoding.engine == "auto" and hardware.gpus() and find_spec("vllm")
+        ):
+            engine = VllmEngine(setup, longest)
+        else:
+            engine = LocalEngine(setup)
+        return cls(setup, engine, cache)
+
+    def identity(self) -> dict[str, Any]:
+        return {
+            "weights": self.chat.model.fingerprint,
+            "adapter": self.setup.adapter and digest_files(self.setup.adapter),
+            "dtype": self.setup.dtype,
+            "stop_ids": sorted(self.chat.stop_ids),
+            "engine": type(self.engine).__name__,
+            **self.engine.identity(),
+            **computed_by(["engines/base.py"], []),
+        }
+
+    def generate(self, prompts: Sequence[Prompt], caps: Sequence[int], label: str) -> list[Completion]:
+        requests = [self._request(prompt, cap) for prompt, cap in zip(prompts, caps, strict=True)]
+        # The cap is not in the key: a greedy output under a lower cap is a prefix of the stored one.
+        keys = [digest(request.prompt) for request in requests]
+        stored = [(key, Completion(*row)) for key, row in self._journal.read(keys)] if self._journal else []
+        known = dict(sorted(stored, key=lambda row: (row[1].stopped, len(row[1].ids))))  # the fullest wins
+        missing: dict[str, Request] = {}
+        for key, request in sorted(zip(keys, requests, strict=True), key=lambda job: job[1].cap):
+            if key not in known or known[key].under(request.cap) is None:
+                missing[key] = request
+        self.work["rows_reused"] += len(requests) - len(missing)
+        if missing:
+            fresh = self._run(missing, label)
+            known.update(self._journal.record(fresh) if self._journal else fresh)
+        return [
+            known[key].under(request.cap) or known[key] for key, request in zip(keys, requests, strict=True)
+        ]
+
+    @cached_property
+    def _journal(self) -> Journal | None:
+        return Journal(self.cache.entry("generations", self.identity())) if self.cache else None
+
+    def _request(self, prompt: Prompt, cap: int) -> Request:
+        ids = self.chat.prompt_ids(prompt)
+        if len(ids) >= self.chat.context:
+            raise UserError(
+                f"a prompt has {len(ids)} tokens, and `{self.chat.model.name}` reads {self.chat.context}; "
+                f"shorten or remove the problem that ends {prompt.text[-40:]!r}"
+            )
+        return Request(ids, min(cap, self.chat.context - len(ids)))
+
+    def _run(self, requests: dict[str, Request], label: str) -> Iterator[tuple[str, Completion]]:
+        keys, start = list(requests), perf_counter()
+        with progress(label, len(keys), "row") as bar:
+            for index, completion in self.engine.generate(list(requests.values())):
+                self.work["rows_generated"] += 1
+                self.work["tokens_generated"] += len(completion.ids) + completion.stopped
+                bar.update()
+                yield keys[index], completion
+        self.work["generating_seconds"] += perf_counter() - start

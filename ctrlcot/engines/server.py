@@ -1,0 +1,61 @@
+"""The engine for an OpenAI-compatible server that takes token ids on /v1/completions, as vLLM's does."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from ctrlcot.core.api import Api
+from ctrlcot.core.digest import computed_by, digest_files
+from ctrlcot.core.errors import UserError
+from ctrlcot.engines.base import Completion, Request, Setup
+
+# Not OPENAI_API_KEY, which is the teacher's and must not reach another server.
+KEY_VARIABLE = "CTRLCOT_SERVER_KEY"
+
+
+class ServerEngine:
+    def __init__(self, setup: Setup, base_url: str, served_model: str) -> None:
+        self.setup, self.base_url, self.served_model = setup, base_url, served_model
+
+    def identity(self) -> dict[str, Any]:
+        return {"server": self.base_url, "model": self.served_model, **computed_by(["engines/server.py"], [])}
+
+    def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:
+        model, chat = self._model, self.setup.chat
+
+        def complete(client: Any, request: Request) -> Completion:
+            choice = client.completions.create(
+                model=model, prompt=request.prompt, max_tokens=request.cap, temperature=0,
+                # A server may otherwise apply the penalty in the model's generation config.
+                extra_body={"repetition_penalty": 1.0, "stop_token_ids": sorted(chat.stop_ids)},
+            ).choices[0]  # fmt: skip
+            return Completion(chat.encode(choice.text), choice.finish_reason == "stop")
+
+        return self._api.map(complete, requests)
+
+    @cached_property
+    def _api(self) -> Api:
+        return Api(self.base_url, KEY_VARIABLE, self.setup.resources.concurrency)
+
+    @cached_property
+    def _model(self) -> str:
+        """The name to ask for. An adapter is loaded under its hash, so an older one never answers."""
+        import openai
+
+        adapter = self.setup.adapter
+        if not adapter:
+            return self.served_model
+
+        def load(client: Any, name: str) -> str:
+            if name not in {model.id for model in client.models.list()}:
+                body = {"lora_name": name, "lora_path": str(adapter.resolve())}
+                try:
+                    client.post("/load_lora_adapter", body=body, cast_to=str)
+                except openai.NotFoundError:
+                    raise UserError(
+                        "the server cannot load the adapter; start vLLM where it can read the project, "
+                        "with --enable-lora and VLLM_ALLOW_RUNTIME_LORA_UPDATING=True"
+                    ) from None
+            return name
+
+        return dict(self._api.map(load, [f"ctrlcot-{digest_files(adapter)}"]))[0]

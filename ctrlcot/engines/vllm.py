@@ -1,0 +1,107 @@
+"""The vLLM engine."""
+
+import os
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from ctrlcot.core import hardware
+from ctrlcot.core.digest import computed_by
+from ctrlcot.core.errors import UserError
+from ctrlcot.core.files import read_json
+from ctrlcot.core.models import tensor_shapes
+from ctrlcot.engines.base import Completion, Request, Setup
+
+_LORA_RANKS = (8, 16, 32, 64, 128, 256)
+
+
+class VllmEngine:
+    """One model and at most one adapter for the life of the process, which vLLM's GPU memory shares."""
+
+    def __init__(self, setup: Setup, longest: int) -> None:
+        if not find_spec("vllm"):
+            raise UserError("vLLM is not installed; run `make setup VLLM=1`, or use the transformers engine")
+        self.setup = setup
+        self.longest = longest
+        self.engine: Any = None
+
+    def identity(self) -> dict[str, Any]:
+        return {"device": hardware.device(), **computed_by(["engines/vllm.py"], ["torch", "vllm"])}
+
+    def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:
+        self.engine = self.engine or self._start(max(len(request.prompt) for request in requests))
+        from vllm import SamplingParams
+        from vllm.lora.request import LoRARequest
+        from vllm.sampling_params import RequestOutputKind
+
+        adapter = self.setup.adapter
+        lora = LoRARequest("adapter", 1, str(adapter.resolve())) if adapter else None
+        for index, request in enumerate(requests):
+            sampling = SamplingParams(
+                temperature=0, repetition_penalty=1, max_tokens=request.cap, detokenize=False,
+                stop_token_ids=sorted(self.setup.chat.stop_ids), output_kind=RequestOutputKind.FINAL_ONLY,
+            )  # fmt: skip
+            self.engine.add_request(
+                str(index), {"prompt_token_ids": request.prompt}, sampling, lora_request=lora
+            )
+        while self.engine.has_unfinished_requests():
+            for result in self.engine.step():
+                if result.finished:
+                    index = int(result.request_id)
+                    completion = self.setup.finish(list(result.outputs[0].token_ids))
+                    if completion.under(requests[index].cap) is None:
+                        raise UserError(
+                            f"vLLM ran out of context on a prompt of {len(requests[index].prompt)} tokens; "
+                            "shorten the problem, or use the transformers engine"
+                        )
+                    yield index, completion
+
+    def _start(self, longest_prompt: int) -> Any:
+        gpus = self.setup.resources.gpus_per_stage
+        os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
+        keep_on_loopback(gpus)
+        from vllm import EngineArgs, LLMEngine
+
+        # The model's own context, 128k for Llama 3.1, would not fit a 24 GB card. The floor leaves
+        # room for the prompts of later calls.
+        context = min(self.setup.chat.context, max(longest_prompt, 4096) + self.longest)
+        options: dict[str, Any] = {"max_num_seqs": self.setup.resources.batch_size or 256}
+        if self.setup.adapter:
+            rank = self._checked_rank(self.setup.adapter)
+            options |= {"enable_lora": True, "max_lora_rank": min(r for r in _LORA_RANKS if r >= rank)}
+        arguments = EngineArgs(
+            model=str(self.setup.chat.model.weights), dtype=self.setup.dtype, max_model_len=context,
+            tensor_parallel_size=gpus, enable_prefix_caching=hardware.device() == "cuda", swap_space=0,
+            load_format="safetensors", trust_remote_code=False, disable_log_stats=True, **options,
+        )  # fmt: skip
+        return LLMEngine.from_engine_args(arguments)
+
+    def _checked_rank(self, adapter: Path) -> int:
+        """vLLM skips adapter weights whose names it does not know, and then serves the base model."""
+        model = self.setup.chat.model
+        modules = {f"base_model.model.{name.rpartition('.')[0]}" for name in tensor_shapes(model.weights)}
+        strays = sorted({name.partition(".lora_")[0] for name in tensor_shapes(adapter)} - modules)
+        if strays:
+            raise UserError(
+                f"the adapter's `{strays[0]}` is not in `{model.name}`; train it on this backbone"
+            )
+        rank = read_json(adapter / "adapter_config.json")["r"]
+        if rank > _LORA_RANKS[-1]:
+            raise UserError(f"vLLM serves LoRA ranks up to {_LORA_RANKS[-1]}; use the transformers engine")
+        return rank
+
+
+def keep_on_loopback(gpus: int) -> None:
+    """Keep vLLM's sockets off the network.
+
+    Even on one device vLLM starts a process group, whose TCP store listens on every interface. It
+    keeps a group that exists already, so it is given one that lives in memory.
+    """
+    os.environ.setdefault("VLLM_HOST_IP", "127.0.0.1")
+    hardware.use_loopback()
+    import torch.distributed as dist
+
+    if gpus == 1 and not dist.is_initialized():
+        backend = "nccl" if hardware.device() == "cuda" else "gloo"
+        dist.init_process_group(backend, store=dist.HashStore(), rank=0, world_size=1)

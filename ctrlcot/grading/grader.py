@@ -1,0 +1,92 @@
+"""Grading many outputs, each in bounded time."""
+
+import multiprocessing
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+from functools import cache
+from typing import NamedTuple
+
+from ctrlcot.core import hardware
+from ctrlcot.core.errors import UserError
+from ctrlcot.grading.extract import extract_answer
+
+TIMEOUT_SECONDS = 5.0
+_DECIMAL = re.compile(r"-?(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d+)?", re.ASCII)
+_DECOR = re.compile(r"\.$|^\\?\$(?=[\d.,]+$)")
+_TEXT = re.compile(r"\\(?:text|textbf|mathrm|mbox)\s*\{([^{}]*)\}")
+_SELF_CHECK = [
+    (r"\frac{\sqrt{8}}{2}", r"\sqrt{2}", True),
+    ("(x+1)^2", "x^2+2x+1", True),
+    ("x+1", "x+2", False),
+]
+
+
+class Verdict(NamedTuple):
+    correct: bool
+    timed_out: bool = False
+
+
+@cache
+def self_check() -> None:
+    """With a mismatched ANTLR runtime, the LaTeX parser would quietly make every comparison false."""
+    try:
+        from ctrlcot.grading.symbolic import equivalent
+
+        sound = all(equivalent(gold, answer) == expected for gold, answer, expected in _SELF_CHECK)
+    except Exception:
+        sound = False
+    if not sound:
+        raise UserError(
+            "the grader failed its self-check, so LaTeX cannot be compared; "
+            "reinstall math-verify and antlr4-python3-runtime at the versions in requirements.lock"
+        )
+
+
+def _bare(answer: str | None) -> str:
+    """Without a closing full stop, or a dollar sign before a number."""
+    return _DECOR.sub("", (answer or "").strip())
+
+
+def _obvious(gold: str, answer: str) -> bool | None:
+    """The verdict where it needs no algebra, as for most outputs."""
+    if not answer:
+        return False
+    if _TEXT.sub(r"\1", gold).strip() == _TEXT.sub(r"\1", answer).strip() != "":
+        return True
+    if _DECIMAL.fullmatch(gold) and _DECIMAL.fullmatch(answer):
+        return Decimal(gold.replace(",", "")) == Decimal(answer.replace(",", ""))
+    return None
+
+
+def _symbolic(pairs: list[tuple[str, str]]) -> list[Verdict]:
+    from pebble import ProcessPool
+
+    self_check()
+    from ctrlcot.grading.symbolic import equivalent
+
+    # Forked workers start with the parser loaded, and a stuck one can be killed and replaced.
+    workers = min(hardware.cores(), len(pairs), 16)
+    with ProcessPool(workers, context=multiprocessing.get_context("fork")) as pool:  # type: ignore[arg-type]
+        try:
+            futures = [pool.schedule(equivalent, pair, timeout=TIMEOUT_SECONDS) for pair in pairs]
+            return [
+                Verdict(False, isinstance(error, TimeoutError))
+                if (error := future.exception())
+                else Verdict(future.result())
+                for future in futures
+            ]
+        finally:
+            pool.stop()
+
+
+def grade(golds: Iterable[str], outputs: Iterable[str]) -> list[Verdict]:
+    """Whether each output ends on its gold answer."""
+    pairs = [
+        (_bare(gold), _bare(extract_answer(output))) for gold, output in zip(golds, outputs, strict=True)
+    ]
+    obvious = {pair: _obvious(*pair) for pair in pairs}
+    verdicts = {pair: Verdict(correct) for pair, correct in obvious.items() if correct is not None}
+    if rest := [pair for pair in obvious if pair not in verdicts]:
+        verdicts.update(zip(rest, _symbolic(rest), strict=True))
+    return [verdicts[pair] for pair in pairs]

@@ -1,0 +1,1 @@
+"""The paper's method and baselines. Nothing here knows about paths, DVC or a particular engine."""

@@ -1,0 +1,54 @@
+"""The budget-tagged pool and the Budget-Controlled Reasoner (§3.5)."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+import numpy as np
+
+from ctrlcot.core import prompts
+from ctrlcot.core.chat import Vocabulary
+from ctrlcot.core.console import report_filter
+from ctrlcot.core.records import Example, Problem, Trace
+from ctrlcot.engines.generator import Generator
+from ctrlcot.method.traces import Job, example, usable, write
+
+
+def pool(traces: Sequence[Trace], d_b: Sequence[Problem], backbone: Vocabulary) -> list[Example]:
+    """Eqs. 9 and 10: each distinct correct trace of D_B, tagged with its own length b(r)."""
+    correct = usable(traces, d_b)
+    distinct = {(trace.id, prompts.reasoning(trace.output)): trace for trace in correct}
+    report_filter("The pool's duplicate filter", len(distinct), len(correct), "raise dataset.train_size")
+    return [
+        example(trace, prompts.with_budget(trace.question, backbone.count(reasoning)))
+        for (_, reasoning), trace in distinct.items()
+    ]
+
+
+def reason(
+    reasoner: Generator, problems: Sequence[Problem], budgets: Mapping[str, int], cap: int
+) -> list[Trace]:
+    """Eq. 12: every problem under every named budget."""
+    jobs = [
+        Job(problem, name, prompts.with_budget(problem.question, budget), cap, budget)
+        for name, budget in budgets.items()
+        for problem in problems
+    ]
+    return write(reasoner, "CtrlCoT", jobs)
+
+
+def calibrate(
+    reasoner: Generator,
+    validation: Sequence[Problem],
+    lengths: Mapping[str, float],
+    grid: Sequence[int],
+    cap: int,
+) -> dict[str, int]:
+    """The budget at which the reasoner's mean length on the validation slice is each of `lengths`."""
+    grid = sorted(grid)
+    traces = reason(reasoner, validation, {str(budget): budget for budget in grid}, cap) if lengths else []
+    means = [fmean(trace.tokens for trace in traces if trace.budget == budget) for budget in grid if lengths]
+    # Noise can make a larger budget give a shorter mean, and the curve has to rise to be inverted.
+    return {
+        name: round(float(np.interp(length, np.maximum.accumulate(means), grid)))
+        for name, length in lengths.items()
+    }

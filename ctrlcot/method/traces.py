@@ -1,0 +1,67 @@
+"""Writing traces, grading them, and the answer-consistency filter (Eq. 4)."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+from ctrlcot.core import prompts
+from ctrlcot.core.chat import Vocabulary
+from ctrlcot.core.console import report_filter, say
+from ctrlcot.core.records import Example, Problem, Prompt, Trace
+from ctrlcot.engines.generator import Generator
+from ctrlcot.grading.grader import grade
+
+
+class Job(NamedTuple):
+    problem: Problem
+    variant: str
+    prompt: Prompt
+    cap: int
+    budget: int | None = None
+
+
+def measure(vocabulary: Vocabulary, ids: list[int]) -> tuple[str, int, int]:
+    """An output's text, its reasoning tokens (those before the answer line) and all its tokens."""
+    output = vocabulary.decode(ids)
+    reasoning = prompts.reasoning(output)
+    return output, len(ids) if reasoning == output else vocabulary.count(reasoning), len(ids)
+
+
+def write(generator: Generator, method: str, jobs: Sequence[Job]) -> list[Trace]:
+    completions = generator.generate([job.prompt for job in jobs], [job.cap for job in jobs], method)
+    traces = []
+    for (problem, variant, _, _, budget), (ids, stopped) in zip(jobs, completions, strict=True):
+        stop: Literal["end", "cap"] = "end" if stopped else "cap"
+        about = (problem.id, problem.question, problem.gold, problem.level, method, variant)
+        traces.append(Trace(*about, *measure(generator.chat, ids), stop, budget))
+    return traces
+
+
+def graded(traces: Sequence[Trace]) -> list[Trace]:
+    verdicts = grade([trace.gold for trace in traces], [trace.output for trace in traces])
+    return [
+        replace(t, correct=v.correct, timed_out=v.timed_out) for t, v in zip(traces, verdicts, strict=True)
+    ]
+
+
+def report_yield(name: str, traces: Sequence[Trace], remedy: str) -> None:
+    """Say what the filter keeps of each variant, and stop the run if it keeps nothing at all."""
+    variants = dict.fromkeys(trace.variant for trace in traces)
+    for variant in variants if len(variants) > 1 else ():
+        own = [trace.usable for trace in traces if trace.variant == variant]
+        say(f"  {variant}: {sum(own)} of {len(own)}")
+    capped = sum(trace.stop == "cap" for trace in traces)
+    cause = f"{capped} hit the cap, and the other {len(traces) - capped} miss the answer; {remedy}"
+    report_filter(name, sum(trace.usable for trace in traces), len(traces), cause)
+
+
+def usable(traces: Iterable[Trace], problems: Iterable[Problem] | None = None) -> list[Trace]:
+    """The traces that pass the filter, of these problems if any are named."""
+    ids = None if problems is None else {problem.id for problem in problems}
+    return [trace for trace in traces if trace.usable and (ids is None or trace.id in ids)]
+
+
+def example(trace: Trace, prompt: Prompt, reasoning: str | None = None) -> Example:
+    """A sample whose target is the trace's reasoning, or the given one, and then the answer line."""
+    text = prompts.reasoning(trace.output) if reasoning is None else reasoning
+    return Example(trace.id, prompt, prompts.target(text, trace.gold))

@@ -1,0 +1,1 @@
+"""Token pruning, and Logic-Preserving Distillation of the pruner (§3.3, Appendix C)."""

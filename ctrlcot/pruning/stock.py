@@ -1,0 +1,65 @@
+"""Compression by the `llmlingua` library itself, as TokenSkip calls it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+from unittest.mock import patch
+
+from ctrlcot.core import hardware
+from ctrlcot.core.cache import Cache, remembered
+from ctrlcot.core.chat import Vocabulary
+from ctrlcot.core.config import LlmLingua
+from ctrlcot.core.console import progress
+from ctrlcot.core.digest import computed_by
+from ctrlcot.core.errors import UserError
+from ctrlcot.core.models import Model
+
+# llmlingua picks its word rules by finding one of these names in the model's path.
+_RULES = {"bert": "bert-base-multilingual-cased", "xlm-roberta": "xlm-roberta-large"}
+
+
+def open_compressor(model: Model, backbone: Vocabulary, options: LlmLingua) -> Any:
+    if model.config["model_type"] not in _RULES:
+        raise UserError(f"llmlingua cannot use `{model.name}`; give a BERT or XLM-RoBERTa LLMLingua-2 model")
+    import torch
+    from llmlingua import PromptCompressor
+
+    # It would download a tiktoken vocabulary, only to count tokens, and would reseed the global
+    # generators. It counts with the backbone's vocabulary instead.
+    with (
+        patch("llmlingua.prompt_compressor.tiktoken.encoding_for_model", return_value=backbone),
+        patch("llmlingua.prompt_compressor.seed_everything"),
+        torch.random.fork_rng(devices=[]),
+    ):
+        torch.manual_seed(42)  # Forced tokens may get new embeddings, which are drawn at random.
+        compressor = PromptCompressor(
+            str(model.weights), hardware.device(), {"trust_remote_code": False}, use_llmlingua2=True,
+            llmlingua2_config={"max_force_token": len(options.force_tokens)},
+        )  # fmt: skip
+    compressor.model_name = _RULES[model.config["model_type"]]
+    return compressor
+
+
+def compress(
+    model: Model, jobs: Sequence[tuple[str, float]], backbone: Vocabulary, options: LlmLingua, cache: Cache
+) -> list[str]:
+    """Each text at its ratio. At 1.0 it is left as it is."""
+
+    def compute(missing: list[tuple[str, float]]) -> Iterator[tuple[int, str]]:
+        compressor = open_compressor(model, backbone, options)
+        with progress("LLMLingua-2", len(missing), "trace") as bar:
+            for index, (text, ratio) in enumerate(missing):
+                if ratio < 1:
+                    text = compressor.compress_prompt(text, rate=ratio, **options.model_dump())[
+                        "compressed_prompt"
+                    ]
+                bar.update()
+                yield index, text
+
+    identity = {
+        "weights": model.fingerprint,
+        "vocabulary": backbone.model.fingerprint,
+        "options": options.model_dump(),
+        "device": hardware.device(),
+        **computed_by(["pruning/stock.py"], ["llmlingua", "torch", "transformers"]),
+    }
+    return remembered(cache.entry("compressions", identity), list(jobs), compute)

@@ -1,0 +1,35 @@
+"""Words: the units that are labelled, scored, and kept or dropped."""
+
+import re
+from collections.abc import Iterable
+
+Span = tuple[int, int]
+
+# A LaTeX command or escape, a whole number, a run of letters, or any other single mark.
+_WORD = re.compile(
+    r"\\[a-zA-Z]++|\\\S|(?:\d{1,3}(?:,\d{3}(?!\d))++|\d++)(?:\.\d++)?|[^\W\d_]++(?:['’][a-z]++)?|\S"
+)
+OPERATORS = frozenset(
+    [*"+-−*/×÷=<>≤≥≠^%", "\\times", "\\cdot", "\\div", "\\frac", "\\sqrt", "\\pm", "\\le", "\\ge", "\\leq", "\\geq", "\\neq"]
+)  # fmt: skip
+
+
+def spans(text: str) -> list[Span]:
+    return [match.span() for match in _WORD.finditer(text)]
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(text)
+
+
+def join(text: str, kept: Iterable[Span]) -> str:
+    """The kept spans, sliced from the original. A gap becomes white space, so 3-4 never becomes 34."""
+    pieces: list[str] = []
+    previous = None
+    for start, end in kept:
+        if previous is not None:
+            gap = text[previous:start]
+            pieces.append(gap if not gap.strip() else "\n" if "\n" in gap else " ")
+        pieces.append(text[start:end])
+        previous = end
+    return "".join(pieces)

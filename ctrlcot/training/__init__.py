@@ -1,0 +1,1 @@
+"""One resumable training loop, and the LoRA routine on top of it."""

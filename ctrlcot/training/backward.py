@@ -1,0 +1,95 @@
+"""The gradient of one optimizer step: that of Table 5's eight passes of one sample, for less work."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from peft.helpers import disable_input_dtype_casting
+from torch.nn.functional import cross_entropy
+
+from ctrlcot.core.network import Tree, passes, spare_memory
+
+# Larger passes are no faster for each token.
+_MOST_TOKENS = {"cpu": 2048, "cuda": 8192}
+# 512 rows of Qwen's logits take 0.3 GB in float32.
+_LOGIT_ROWS = 512
+
+
+class Sample(NamedTuple):
+    """The loss falls on `ids[start:]`. It is masked by position, so an EOS that doubles as pad counts."""
+
+    ids: list[int]
+    start: int
+
+
+def activation_bytes(config: Any, itemsize: int) -> int:
+    """A high estimate of what backward keeps for each token: the MLP's four wide tensors, and the rest."""
+    return config.num_hidden_layers * itemsize * (4 * config.intermediate_size + 20 * config.hidden_size)
+
+
+class Backward:
+    def __init__(self, network: Any, memory_gb: float | None) -> None:
+        """`network` is the causal LM with its LoRA layers in place."""
+        self.network, self.device = network, network.device
+        self.packed = network.config._attn_implementation == "ctrlcot"
+        self.dtype = network.get_input_embeddings().weight.dtype
+        self.limit = 0
+        if self.packed:
+            fit = spare_memory(self.device, memory_gb) // activation_bytes(
+                network.config, self.dtype.itemsize
+            )
+            self.limit = min(fit, _MOST_TOKENS[self.device.type])
+        self.recomputing = False
+
+    def __call__(self, samples: Sequence[Sample], targets: int) -> torch.Tensor:
+        """Add the gradient of these samples' summed loss over `targets`, the step's count of target tokens."""
+        samples = sorted(samples)
+        total = torch.zeros((), device=self.device)
+        # Under autocast, PEFT's float32 copy of every layer input would only be cast back again.
+        with disable_input_dtype_casting(self.network, active=self.dtype != torch.float32):
+            if not self.packed:
+                return sum((self._alone(sample, targets) for sample in samples), total)
+            runs = passes([sample.ids[:-1] for sample in samples], self.limit)
+            return sum((self._together(samples[run], targets) for run in runs), total)
+
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+
+    def _recompute(self, wanted: bool) -> None:
+        if wanted and not self.recomputing:
+            # The reentrant kind would lose the LoRA gradients, since the embeddings are frozen.
+            self.network.gradient_checkpointing_enable({"use_reentrant": False})
+        elif self.recomputing and not wanted:
+            self.network.gradient_checkpointing_disable()
+        self.recomputing = wanted
+
+    def _together(self, samples: Sequence[Sample], targets: int) -> torch.Tensor:
+        tree = Tree([sample.ids[:-1] for sample in samples], self.device)
+        self._recompute(tree.inputs["input_ids"].numel() > self.limit)
+        nodes = [node for path, s in zip(tree.paths, samples, strict=True) for node in path[s.start - 1 :]]
+        labels = torch.tensor([token for s in samples for token in s.ids[s.start :]], device=self.device)
+        with self._autocast():
+            hidden = self.network.base_model(**tree.inputs, attend=tree.attend).last_hidden_state
+        hidden = hidden[0].index_select(0, torch.tensor(nodes, device=self.device))
+        # Logits are made for target tokens only, a chunk at a time, and each chunk is freed by its backward.
+        total = torch.zeros((), device=self.device)
+        chunks = [chunk.requires_grad_() for chunk in hidden.detach().split(_LOGIT_ROWS)]
+        for chunk, wanted in zip(chunks, labels.split(_LOGIT_ROWS), strict=True):
+            logits = self.network.get_output_embeddings()(chunk)
+            total += _backward(logits, wanted, targets)
+        hidden.backward(torch.cat([chunk.grad for chunk in chunks]))
+        return total
+
+    def _alone(self, sample: Sample, targets: int) -> torch.Tensor:
+        """For any other architecture: its own forward, one sample at a time, as in the paper."""
+        self._recompute(self.device.type == "cuda" and self.network.supports_gradient_checkpointing)
+        ids = torch.tensor([sample.ids], device=self.device)
+        with self._autocast():
+            logits = self.network(input_ids=ids[:, :-1], use_cache=False).logits
+        return _backward(logits[0, sample.start - 1 :], ids[0, sample.start :], targets)
+
+
+def _backward(logits: torch.Tensor, labels: torch.Tensor, targets: int) -> torch.Tensor:
+    loss = cross_entropy(logits.float(), labels, reduction="sum") / targets
+    loss.backward()
+    return loss.detach()

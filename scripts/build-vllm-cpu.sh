@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Builds vLLM for the CPU into the prefix $1, at the versions in requirements.lock.
+# Needs micromamba and a C++ compiler. vLLM's wheels are CUDA-only, and PyPI's PyTorch makes
+# vLLM's CPU build look for CUDA, so PyTorch comes from conda-forge.
+set -euo pipefail
+prefix=$(realpath -m "$1")
+uv=$(realpath .venv/bin/uv)
+locked() { sed -n "s/^$1==\([^ ]*\).*/\1/p" requirements.lock; }
+vllm=$(locked vllm)
+
+micromamba create -q -y -p "$prefix" -c conda-forge python=3.11 pip libnuma \
+    "pytorch=$(locked torch)=cpu*" "torchvision=$(locked torchvision)=cpu*" "numpy=$(locked numpy)"
+export PATH="$prefix/bin:$PATH"
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+grep -vE '^(torch|torchvision|sympy|setuptools)==' requirements.lock > "$work/constraints.txt"
+install() { "$uv" pip install -q --python "$prefix/bin/python" -c "$work/constraints.txt" "$@"; }
+
+install 'cmake<4' ninja 'setuptools<78' setuptools-scm wheel jinja2 packaging
+VLLM_TARGET_DEVICE=cpu VLLM_CPU_DISABLE_AVX512=true SETUPTOOLS_SCM_PRETEND_VERSION=$vllm \
+    LIBRARY_PATH="$prefix/lib" CPATH="$prefix/include" \
+    install --no-config --no-build-isolation --no-binary vllm "vllm==$vllm"
+install --no-config -e '.[dev]'
