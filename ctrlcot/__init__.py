@@ -1,6 +1,7 @@
 """CtrlCoT: dual-granularity chain-of-thought compression for controllable reasoning."""
 
 import os
+from typing import TYPE_CHECKING
 
 # These libraries read their settings on import, so the defaults are set before any of them loads.
 for _name, _value in {
@@ -11,3 +12,17 @@ for _name, _value in {
     "TRANSFORMERS_VERBOSITY": "error",
 }.items():
     os.environ.setdefault(_name, _value)
+
+__all__ = ["Pruner", "Reasoner", "Solution", "UserError", "grade"]
+
+if TYPE_CHECKING:
+    from ctrlcot.api import Pruner, Reasoner, Solution, UserError, grade
+else:
+
+    def __getattr__(name: str) -> object:
+        """Import the API on first use, so that the commands and stages start at once."""
+        if name not in __all__:
+            raise AttributeError(f"module 'ctrlcot' has no attribute '{name}'")
+        from ctrlcot import api
+
+        return getattr(api, name)

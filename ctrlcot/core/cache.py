@@ -14,7 +14,7 @@ from typing import Any
 
 from ctrlcot.core import hardware
 from ctrlcot.core.digest import digest
-from ctrlcot.core.files import write_json
+from ctrlcot.core.files import write_json, write_text
 
 FORMAT = 1
 ABOUT = "about.json"
@@ -41,9 +41,10 @@ class Cache:
             self.used.append(folder)
         return folder
 
-    def mark_published(self) -> None:
+    def mark_published(self, where: Path) -> None:
+        """Note which project's results the entries went into, as several projects may share a cache."""
         for folder in self.used:
-            (folder / PUBLISHED).touch()
+            write_text(folder / PUBLISHED, str(where.resolve()))
 
 
 class Journal:

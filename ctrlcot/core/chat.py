@@ -31,9 +31,7 @@ class Vocabulary:
     def plain(self) -> Tokenizer:
         # Reading the file directly spares stages that only count tokens the import of PyTorch.
         file = self.model.folder / "tokenizer.json"
-        saved = (
-            file.read_text(encoding="utf-8") if file.exists() else self.tokenizer.backend_tokenizer.to_str()
-        )
+        saved = file.read_text(encoding="utf-8") if file.exists() else self.tokenizer.backend_tokenizer.to_str()
         plain = Tokenizer.from_str(saved)
         plain.no_truncation()
         plain.no_padding()
@@ -81,13 +79,18 @@ class Chat(Vocabulary):
         config = self.model.config
         return config.get("max_position_embeddings") or config.get("n_positions") or 2**31
 
+    @property
+    def thinks(self) -> bool:
+        """Whether its template knows of reasoning inside <think> tags."""
+        return "</think>" in str(self.tokenizer.chat_template)
+
     @cached_property
     def _special(self) -> dict[int, str]:
         added = self.plain.get_added_tokens_decoder()
         return {index: token.content for index, token in added.items() if token.special}
 
     @cached_property
-    def _system(self) -> list[dict[str, str]]:
+    def system(self) -> list[dict[str, str]]:
         """Our system turn, in place of the template's own. Some templates refuse to have one."""
         from jinja2 import TemplateError
 
@@ -101,7 +104,7 @@ class Chat(Vocabulary):
         return system
 
     def _render(self, user: str, reply: str | None = None) -> str:
-        messages = [*self._system, {"role": "user", "content": user}]
+        messages = [*self.system, {"role": "user", "content": user}]
         if reply is not None:
             messages.append({"role": "assistant", "content": reply})
         # Llama 3.2's template would insert today's date. This is the date that 3.1's inserts.

@@ -2,7 +2,7 @@
 
 import difflib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
@@ -20,6 +20,7 @@ from ruamel.yaml import YAML, YAMLError
 from ctrlcot.core.errors import UserError
 
 PARAMS = Path("params.yaml")
+S = TypeVar("S", bound="Section")
 
 Strength = Literal["High+++", "High++", "High+", "High", "Mid", "Low", "Low-", "Low--"]
 # Table 9: 0.2 for High+++, up to 0.9 for Low--.
@@ -102,16 +103,21 @@ class Dataset(Section):
     name: str
     train: DataSource
     test: DataSource | None = None
+    other_tests: dict[Slug, DataSource] = {}
     watch: str
     seed: int = 42
     train_size: Annotated[int, Field(ge=2)] | None = None
     validation_size: PositiveInt
     test_size: PositiveInt | None = None
 
+    @property
+    def sources(self) -> list[DataSource]:
+        return [source for source in (self.train, self.test, *self.other_tests.values()) if source]
+
     @model_validator(mode="after")
     def _watched(self) -> Self:
-        for source in (self.train, self.test):
-            if source and source.file:
+        for source in self.sources:
+            if source.file:
                 _require_watched(source.file, self.watch)
         return self
 
@@ -179,6 +185,10 @@ class Run(Section):
     mild: Sweep
     strong: Sweep
 
+    @property
+    def strongest(self) -> str:
+        return min(self.strengths, key=STRENGTHS.__getitem__)
+
 
 class Teacher(Section):
     model: str
@@ -208,6 +218,12 @@ class Experiment(Section):
     lpd: Lpd
     runs: Annotated[dict[Slug, Run], Field(min_length=1)]
 
+    @model_validator(mode="after")
+    def _free_names(self) -> Self:
+        if taken := {"lpd", "all"} & set(self.runs):
+            raise ValueError(f"`{min(taken)}` names other stages' outputs; give the run another name")
+        return self
+
     def run(self, name: str) -> Run:
         if name not in self.runs:
             raise UserError(f"experiment `{self.name}` has no run `{name}`; use {', '.join(self.runs)}")
@@ -232,17 +248,23 @@ class Params(Section):
     resources: Resources
 
 
+def validated(section: type[S], given: Any, origin: object) -> S:
+    try:
+        return section.model_validate(given)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        message = fault["msg"].removeprefix("Value error, ")
+        # A key that was pasted in place of its variable's name must not be echoed.
+        if fault["type"] not in ("missing", "value_error") and "key_variable" not in fault["loc"]:
+            message += f", not {str(fault['input'])[:40]}"
+        place = ".".join(str(part) for part in fault["loc"] if part != "[key]")
+        raise UserError(": ".join(filter(None, [str(origin), place, message]))) from None
+
+
 def load_params(path: Path = PARAMS) -> Params:
     try:
-        return Params.model_validate(YAML(typ="safe").load(path))
+        return validated(Params, YAML(typ="safe").load(path), path)
     except FileNotFoundError:
         raise UserError(f"there is no {path} here; run this in a ctrlcot project's folder") from None
     except YAMLError as error:
         raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())[:300]}") from None
-    except ValidationError as error:
-        fault = error.errors()[0]
-        message = fault["msg"].removeprefix("Value error, ")
-        # A key pasted in place of its variable's name must not be echoed.
-        if fault["type"] not in ("missing", "value_error") and "key_variable" not in fault["loc"]:
-            message += f", not {str(fault['input'])[:40]}"
-        raise UserError(f"{path}: {'.'.join(map(str, fault['loc']))}: {message}") from None

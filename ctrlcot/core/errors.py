@@ -27,9 +27,7 @@ def one_line_errors() -> Iterator[None]:
     except Exception as error:
         # safetensors and PyTorch report these in their own error types.
         if "No space left on device" in str(error) or "Disk quota exceeded" in str(error):
-            sys.exit(
-                "Error: the disk is full; free some space (see `ctrlcot cache`) and run again to carry on"
-            )
+            sys.exit("Error: the disk is full; free some space (see `ctrlcot cache`) and run again to carry on")
         if type(error).__name__ == "OutOfMemoryError":
             sys.exit("Error: the GPU ran out of memory; lower resources.memory_gb, or use a smaller backbone")
         if isinstance(error, OSError) and error.filename:

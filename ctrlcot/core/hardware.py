@@ -25,9 +25,7 @@ def _installed() -> dict[str, Gpu]:
     if not shutil.which("nvidia-smi"):
         return {}
     query = "--query-gpu=index,uuid,name,memory.total,compute_cap"
-    listing = subprocess.run(
-        ["nvidia-smi", query, "--format=csv,noheader,nounits"], capture_output=True, text=True
-    )
+    listing = subprocess.run(["nvidia-smi", query, "--format=csv,noheader,nounits"], capture_output=True, text=True)
     rows = [line.split(", ") for line in listing.stdout.splitlines()] if listing.returncode == 0 else []
     # A GPU that shares the host's memory reports "[N/A]".
     return {

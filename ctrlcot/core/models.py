@@ -32,6 +32,11 @@ class Model:
     name: str
     revision: str = "main"
 
+    @classmethod
+    def named(cls, name: str, revision: str, project: Path) -> "Model":
+        """A model as a project names it: a folder is relative to the project."""
+        return cls(str(project / name) if (project / name).is_dir() else name, revision)
+
     @property
     def on_disk(self) -> bool:
         return Path(self.name).is_dir()

@@ -43,9 +43,7 @@ AttentionInterface.register("ctrlcot", _attention)
 def load_network(model: Model, dtype: str) -> Any:
     attention = {"attn_implementation": "ctrlcot"} if packable(model.config) else {}
     if hardware.device() == "cuda" and not torch.cuda.is_available():
-        raise UserError(
-            "PyTorch cannot use this GPU; update its driver, or set CUDA_VISIBLE_DEVICES= for the CPU"
-        )
+        raise UserError("PyTorch cannot use this GPU; update its driver, or set CUDA_VISIBLE_DEVICES= for the CPU")
     device = torch.cuda.current_device() if hardware.device() == "cuda" else "cpu"
     return AutoModelForCausalLM.from_pretrained(
         model.weights, dtype=getattr(torch, dtype), device_map={"": device},

@@ -1,6 +1,7 @@
 """Where a project keeps its stages' outputs: `artifacts/STAGE/RUN/`, each with a manifest."""
 
 from pathlib import Path
+from typing import Any
 
 from ctrlcot.core.errors import UserError
 from ctrlcot.core.files import read_json, write_json
@@ -10,6 +11,8 @@ ARTIFACTS = Path("artifacts")
 LPD = "lpd"  # The name that the pruner's stages have in place of a run's.
 MANIFEST = "manifest.json"
 MANIFEST_FORMAT = 1
+EXPORT_NOTE = "ctrlcot.json"
+EXPORT_FORMAT = 1
 
 
 def write_model(file: Path, model: Model) -> None:
@@ -17,9 +20,26 @@ def write_model(file: Path, model: Model) -> None:
     write_json(file, {"model": model.name, "revision": model.fingerprint})
 
 
-def read_model(file: Path) -> Model:
+def read_model(file: Path, project: Path = Path()) -> Model:
     pinned = read_json(file)
-    model = Model(pinned["model"], pinned["revision"])
+    model = Model.named(pinned["model"], pinned["revision"], project)
     if model.on_disk and model.fingerprint != model.revision:
         raise UserError(f"the files of `{model.name}` have changed since it was pinned; run `dvc repro`")
     return model
+
+
+def trained(run: str, project: Path = Path()) -> tuple[Model, dict[str, Any]]:
+    """The backbone of a trained run, and the manifest of its reasoner's training."""
+    artifacts = project / ARTIFACTS
+    runs = sorted(folder.name for folder in artifacts.glob("train_bcr/*/"))
+    if run not in runs:
+        raise UserError(
+            f"no run `{run}` has been trained here; " + (f"use {', '.join(runs)}" if runs else "run `make table1`")
+        )
+    model = read_model(artifacts / "backbone" / run / "model.json", project)
+    manifests = [
+        read_json(file) for kind in ("bcr", "bfr") if (file := artifacts / f"train_{kind}" / run / MANIFEST).exists()
+    ]
+    if any(model.revision not in manifest["models"].values() for manifest in manifests):
+        raise UserError(f"the adapters of `{run}` were trained on another backbone; run `make table1`")
+    return model, manifests[0]

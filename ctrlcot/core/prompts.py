@@ -31,9 +31,7 @@ def tier(problem: Problem, name: str) -> Prompt:
         task = "a reasoning text related to a mathematical problem. You need to rephrase the text"
         shown = f"The text: {problem.reference}"
     else:
-        task = (
-            "a mathematical problem and its correct answer. You need to output the correct reasoning process"
-        )
+        task = "a mathematical problem and its correct answer. You need to output the correct reasoning process"
         shown = f"The correct answer: {problem.gold}"
     return Prompt(
         f"You are a mathematics expert. Now I will present you with {task} according to the requirements. "

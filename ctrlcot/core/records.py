@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from ctrlcot.core.files import atomic
 
 T = TypeVar("T")
+NO_STRENGTH = "-"  # The variant of Original and BFR.
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,9 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
+from string import ascii_uppercase
 from typing import Any
 
 from ctrlcot.core.config import DataSource
@@ -28,28 +30,62 @@ def _text(row: Row, role: str, columns: Columns) -> str:
     return " ".join((part or "").strip() for part in parts).strip()
 
 
+def _choices(row: Row) -> dict[str, str]:
+    """A multiple-choice row's options by letter: from a list, or from columns named A, B and so on."""
+    listed = next((value for key, value in row.cells.items() if key.lower() in ("choices", "options") and value), None)
+    if isinstance(listed, list):
+        return dict(zip(ascii_uppercase, map(str, listed), strict=False))
+    if isinstance(listed, dict):
+        pairs = zip(listed["label"], listed["text"], strict=True) if "text" in listed else listed.items()
+        return {str(letter): str(text) for letter, text in pairs}
+    if listed:
+        return {"": str(listed)}
+    found = ((letter, row.find([letter, f"option_{letter}", f"choice_{letter}"])) for letter in ascii_uppercase)
+    lettered = {letter: str(text) for letter, text in takewhile(lambda option: option[1], found)}
+    return lettered if len(lettered) > 2 else {}
+
+
 def question_of(row: Row, columns: Columns) -> str:
     if not (question := _text(row, "question", columns)):
         raise row.lacks(columns.get("question") or ALIASES["question"])
-    return question
+    return "\n".join([question, *(f"{letter}. {text}" if letter else text for letter, text in _choices(row).items())])
+
+
+def _letter(row: Row, answer: str) -> str:
+    """The answer as the letter of its option, where the row has options."""
+    choices = _choices(row)
+    if not choices or "" in choices:
+        return answer
+    if answer.strip("()").upper() in choices:
+        return answer.strip("()").upper()
+    letters = [letter for letter, text in choices.items() if text.strip() == answer]
+    if len(letters) != 1 or (answer.isdecimal() and int(answer) <= len(choices)):
+        raise UserError(f"{row.where}: it is not clear which option the answer `{answer[:40]}` means; give its letter")
+    return letters[0]
 
 
 def answer_and_solution(row: Row, columns: Columns) -> tuple[str, str]:
     """The gold answer, which may have to be read out of a worked solution. It is "" if its box is empty."""
     answer, solution = _text(row, "answer", columns), _text(row, "solution", columns)
-    if not answer and "####" not in solution and "\\boxed" not in solution and "\\fbox" not in solution:
-        raise row.lacks(columns.get("answer") or ALIASES["answer"][1:])
     worked = answer or solution
-    if "####" in worked and "\\boxed" not in worked:
-        return worked.rpartition("####")[2].strip(), solution or worked
-    if not answer or "\\boxed" in answer:
+    if "\\boxed" in worked or "\\fbox" in worked:
         return boxed_answer(worked) or "", solution or worked
-    if re.fullmatch(r"-?\d+,\d{1,2}", answer) and row.where.split(",")[0].lower().endswith("sv"):
+    if "####" in worked:
+        return worked.rpartition("####")[2].strip(), solution or worked
+    if not answer:
+        raise row.lacks(columns.get("answer") or ALIASES["answer"][1:])
+    if row.from_sheet and re.fullmatch(r"-?\d+,\d{1,2}", answer):
         raise UserError(
             f"{row.where}: the answer {answer} could be a decimal or a list; "
             f"write {answer.replace(',', '.')} or {answer.replace(',', ', ')}"
         )
-    return answer, solution
+    return _letter(row, answer), solution
+
+
+def gold_of(row: Row) -> str:
+    if not (gold := answer_and_solution(row, {})[0]):
+        raise UserError(f"{row.where}: the gold answer is empty; add one")
+    return gold
 
 
 def _tidy(gold: str) -> str:
@@ -68,9 +104,7 @@ def problems_from(rows: Sequence[Row], part: str, columns: Columns) -> list[Prob
             continue
         level = re.search(r"\d+", row.find(ALIASES["level"]) or "")
         reference = _NOT_REASONING.sub("", solution).strip()
-        problems.append(
-            Problem(f"{part}-{number}", question, _tidy(gold), reference, level and int(level[0]))
-        )
+        problems.append(Problem(f"{part}-{number}", question, _tidy(gold), reference, level and int(level[0])))
     return problems
 
 

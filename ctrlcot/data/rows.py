@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ ALIASES = {
 _KNOWN = {name for names in ALIASES.values() for name in names}
 
 
+@lru_cache(maxsize=4096)
 def _plain(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().lower())
 
@@ -32,6 +34,7 @@ def _plain(name: str) -> str:
 class Row:
     where: str  # the file and line, for messages
     cells: dict[str, Any]
+    from_sheet: bool = False  # A spreadsheet may have written its numbers with decimal commas.
 
     def find(self, names: Sequence[str]) -> str | None:
         """The text under the first of these names, in any letter case. None if it is absent or null."""
@@ -51,6 +54,10 @@ class Row:
     def lacks(self, names: Sequence[str]) -> UserError:
         given = ", ".join(key for key, value in self.cells.items() if value not in (None, ""))[:120]
         return UserError(f"{self.where}: no value for `{names[0]}` (the row has {given}); add one")
+
+    def with_fields(self, added: dict[str, Any]) -> dict[str, Any]:
+        """The cells with these added. One of the same name, in any letter case, is replaced."""
+        return {key: value for key, value in self.cells.items() if key in added or _plain(key) not in added} | added
 
     def _as_text(self, key: str) -> str | None:
         value = self.cells[key]
@@ -103,9 +110,7 @@ def _delimited(path: Path, text: str, known: set[str]) -> Iterator[Row]:
     if not (header := _header(text, known)):
         raise UserError(f"{path}: no header row was found; name the columns, such as `question` and `answer`")
     skipped, mark = header
-    reader = csv.reader(
-        io.StringIO(text.split("\n", skipped)[-1]), delimiter=mark, strict=True, skipinitialspace=True
-    )
+    reader = csv.reader(io.StringIO(text.split("\n", skipped)[-1]), delimiter=mark, strict=True, skipinitialspace=True)
     line = skipped + 1
     try:
         names = [name.strip() for name in next(reader)]
@@ -115,11 +120,11 @@ def _delimited(path: Path, text: str, known: set[str]) -> Iterator[Row]:
         for cells in reader:
             where, line = f"{path}, line {line}", skipped + reader.line_num + 1
             if any(cell.strip() for cell in cells[len(names) :]):
-                raise UserError(
-                    f"{where}: {len(cells)} cells for {len(names)} columns; quote cells that hold {mark!r}"
-                )
+                raise UserError(f"{where}: {len(cells)} cells for {len(names)} columns; quote cells that hold {mark!r}")
             if any(cell.strip() for cell in cells) and [cell.strip() for cell in cells] != names:
-                yield Row(where, {name: cell for name, cell in zip(names, cells, strict=False) if name})
+                yield Row(
+                    where, {name: cell for name, cell in zip(names, cells, strict=False) if name}, from_sheet=True
+                )
     except csv.Error as error:
         raise UserError(f"{path}, line {line}: not valid CSV ({error}); check the quotation marks") from None
 

@@ -14,6 +14,15 @@ def _wording(problem: Problem) -> str:
     return "".join(problem.question.split())
 
 
+def _refuse_leaks(name: str, test: list[Problem], train: list[Problem]) -> None:
+    trained = {_wording(problem): problem.id for problem in train}
+    if leaked := [problem for problem in test if _wording(problem) in trained]:
+        raise UserError(
+            f"{name}: {len(leaked)} test problems are in the training data, such as {leaked[0].id} "
+            f"({trained[_wording(leaked[0])]}); remove them from one of the two"
+        )
+
+
 def split(train: list[Problem], test: list[Problem] | None, dataset: Dataset) -> dict[str, list[Problem]]:
     """Each problem's place follows from the seed and its own text, not from the order of the file."""
 
@@ -24,11 +33,7 @@ def split(train: list[Problem], test: list[Problem] | None, dataset: Dataset) ->
     for problem in train:
         if (first := distinct.setdefault(_wording(problem), problem)) is not problem:
             say(f"{dataset.name}: {problem.id} is left out, because it repeats {first.id}")
-    if leaked := [problem for problem in test or () if _wording(problem) in distinct]:
-        raise UserError(
-            f"{dataset.name}: {len(leaked)} test problems are in the training data, such as {leaked[0].id} "
-            f"({distinct[_wording(leaked[0])].id}); remove them from one of the two"
-        )
+    _refuse_leaks(dataset.name, test or [], train)
     rest = shuffled(list(distinct.values()))
     if test is None:
         held_out = dataset.test_size or max(1, round(HELD_OUT_SHARE * len(rest)))
@@ -49,4 +54,8 @@ def split(train: list[Problem], test: list[Problem] | None, dataset: Dataset) ->
 
 def load_splits(dataset: Dataset) -> dict[str, list[Problem]]:
     train = load_problems(dataset.train, "train", dataset.seed)
-    return split(train, dataset.test and load_problems(dataset.test, "test", dataset.seed), dataset)
+    splits = split(train, dataset.test and load_problems(dataset.test, "test", dataset.seed), dataset)
+    for name, source in dataset.other_tests.items():
+        splits[f"others/{name}"] = problems = load_problems(source, name, dataset.seed)
+        _refuse_leaks(name, problems, [*splits["a"], *splits["b"], *splits["validation"]])
+    return splits

@@ -91,9 +91,7 @@ class _Batch:
             return torch.cat(parts).flatten(1, 2)
 
         tokens = torch.tensor([[row.generated[-1] for row in self.rows]], device=self.device)
-        self._extend(
-            self.rows, input_ids=tokens, position_ids=positions[None], use_cache=False, attend=attend
-        )
+        self._extend(self.rows, input_ids=tokens, position_ids=positions[None], use_cache=False, attend=attend)
 
     def drop(self, slot: int) -> _Row:
         """Take a row out, and move the last row into its slot."""
@@ -169,9 +167,7 @@ class _PrepackedLinear(torch.nn.Module):
 
 def prepack_for_cpu(network: Any) -> Any:
     """Lay out the linear layers' weights once for oneDNN. BLAS would do it again at every step."""
-    on_x86 = (
-        torch.backends.cpu.get_cpu_capability().startswith("AVX") and torch.backends.mkldnn.is_available()
-    )
+    on_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX") and torch.backends.mkldnn.is_available()
     ours = network.config._attn_implementation == "ctrlcot"
     if network.device.type == "cpu" and network.dtype == torch.float32 and on_x86 and ours:
         for parent in list(network.modules()):

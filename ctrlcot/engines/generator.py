@@ -39,9 +39,7 @@ class Generator:
         engine: Engine
         if decoding.engine == "openai" and decoding.base_url:
             engine = ServerEngine(setup, decoding.base_url, decoding.served_model or chat.model.name)
-        elif decoding.engine == "vllm" or (
-            decoding.engine == "auto" and hardware.gpus() and find_spec("vllm")
-        ):
+        elif decoding.engine == "vllm" or (decoding.engine == "auto" and hardware.gpus() and find_spec("vllm")):
             engine = VllmEngine(setup, longest)
         else:
             engine = LocalEngine(setup)
@@ -72,9 +70,7 @@ class Generator:
         if missing:
             fresh = self._run(missing, label)
             known.update(self._journal.record(fresh) if self._journal else fresh)
-        return [
-            known[key].under(request.cap) or known[key] for key, request in zip(keys, requests, strict=True)
-        ]
+        return [known[key].under(request.cap) or known[key] for key, request in zip(keys, requests, strict=True)]
 
     @cached_property
     def _journal(self) -> Journal | None:

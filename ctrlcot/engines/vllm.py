@@ -1,5 +1,6 @@
 """The vLLM engine."""
 
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ctrlcot.core import hardware
-from ctrlcot.core.digest import computed_by
+from ctrlcot.core.digest import computed_by, digest_files
 from ctrlcot.core.errors import UserError
 from ctrlcot.core.files import read_json
 from ctrlcot.core.models import tensor_shapes
@@ -16,39 +17,49 @@ from ctrlcot.engines.base import Completion, Request, Setup
 _LORA_RANKS = (8, 16, 32, 64, 128, 256)
 
 
-class VllmEngine:
-    """One model and at most one adapter for the life of the process, which vLLM's GPU memory shares."""
+# vLLM keeps its GPU memory until the process ends, so one engine serves all adapters of a backbone.
+_started: dict[tuple[Path, str, int], Any] = {}
+# It knows an adapter by this number alone, and would serve an earlier one if a number were used again.
+_adapter_ids: dict[str, int] = {}
+_request_ids = itertools.count()
 
+
+class VllmEngine:
     def __init__(self, setup: Setup, longest: int) -> None:
         if not find_spec("vllm"):
             raise UserError("vLLM is not installed; run `make setup VLLM=1`, or use the transformers engine")
         self.setup = setup
         self.longest = longest
-        self.engine: Any = None
 
     def identity(self) -> dict[str, Any]:
         return {"device": hardware.device(), **computed_by(["engines/vllm.py"], ["torch", "vllm"])}
 
     def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:
-        self.engine = self.engine or self._start(max(len(request.prompt) for request in requests))
+        adapter = self.setup.adapter
+        rank = self._checked_rank(adapter) if adapter else 0
+        key = (self.setup.chat.model.weights, self.setup.dtype, rank)
+        if key not in _started:
+            _started[key] = self._start(max(len(request.prompt) for request in requests), rank)
+        engine = _started[key]
         from vllm import SamplingParams
         from vllm.lora.request import LoRARequest
         from vllm.sampling_params import RequestOutputKind
 
-        adapter = self.setup.adapter
-        lora = LoRARequest("adapter", 1, str(adapter.resolve())) if adapter else None
-        for index, request in enumerate(requests):
+        lora = None
+        if adapter:
+            name = digest_files(adapter)
+            lora = LoRARequest(name, _adapter_ids.setdefault(name, len(_adapter_ids) + 1), str(adapter.resolve()))
+        running = {str(next(_request_ids)): index for index in range(len(requests))}
+        for ticket, (prompt, cap) in zip(running, requests, strict=True):
             sampling = SamplingParams(
-                temperature=0, repetition_penalty=1, max_tokens=request.cap, detokenize=False,
+                temperature=0, repetition_penalty=1, max_tokens=cap, detokenize=False,
                 stop_token_ids=sorted(self.setup.chat.stop_ids), output_kind=RequestOutputKind.FINAL_ONLY,
             )  # fmt: skip
-            self.engine.add_request(
-                str(index), {"prompt_token_ids": request.prompt}, sampling, lora_request=lora
-            )
-        while self.engine.has_unfinished_requests():
-            for result in self.engine.step():
-                if result.finished:
-                    index = int(result.request_id)
+            engine.add_request(ticket, {"prompt_token_ids": prompt}, sampling, lora_request=lora)
+        while running:
+            for result in engine.step():
+                if result.finished and result.request_id in running:
+                    index = running.pop(result.request_id)
                     completion = self.setup.finish(list(result.outputs[0].token_ids))
                     if completion.under(requests[index].cap) is None:
                         raise UserError(
@@ -57,7 +68,7 @@ class VllmEngine:
                         )
                     yield index, completion
 
-    def _start(self, longest_prompt: int) -> Any:
+    def _start(self, longest_prompt: int, rank: int) -> Any:
         gpus = self.setup.resources.gpus_per_stage
         os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
         keep_on_loopback(gpus)
@@ -66,14 +77,12 @@ class VllmEngine:
         # The model's own context, 128k for Llama 3.1, would not fit a 24 GB card. The floor leaves
         # room for the prompts of later calls.
         context = min(self.setup.chat.context, max(longest_prompt, 4096) + self.longest)
-        options: dict[str, Any] = {"max_num_seqs": self.setup.resources.batch_size or 256}
-        if self.setup.adapter:
-            rank = self._checked_rank(self.setup.adapter)
-            options |= {"enable_lora": True, "max_lora_rank": min(r for r in _LORA_RANKS if r >= rank)}
+        lora = {"enable_lora": True, "max_lora_rank": min(r for r in _LORA_RANKS if r >= rank)} if rank else {}
         arguments = EngineArgs(
             model=str(self.setup.chat.model.weights), dtype=self.setup.dtype, max_model_len=context,
-            tensor_parallel_size=gpus, enable_prefix_caching=hardware.device() == "cuda", swap_space=0,
-            load_format="safetensors", trust_remote_code=False, disable_log_stats=True, **options,
+            max_num_seqs=self.setup.resources.batch_size or 256, tensor_parallel_size=gpus, swap_space=0,
+            enable_prefix_caching=hardware.device() == "cuda", load_format="safetensors",
+            trust_remote_code=False, disable_log_stats=True, **lora,
         )  # fmt: skip
         return LLMEngine.from_engine_args(arguments)
 
@@ -83,9 +92,7 @@ class VllmEngine:
         modules = {f"base_model.model.{name.rpartition('.')[0]}" for name in tensor_shapes(model.weights)}
         strays = sorted({name.partition(".lora_")[0] for name in tensor_shapes(adapter)} - modules)
         if strays:
-            raise UserError(
-                f"the adapter's `{strays[0]}` is not in `{model.name}`; train it on this backbone"
-            )
+            raise UserError(f"the adapter's `{strays[0]}` is not in `{model.name}`; train it on this backbone")
         rank = read_json(adapter / "adapter_config.json")["r"]
         if rank > _LORA_RANKS[-1]:
             raise UserError(f"vLLM serves LoRA ranks up to {_LORA_RANKS[-1]}; use the transformers engine")

@@ -3,14 +3,13 @@
 import re
 
 _BOX = r"\\(?:boxed|fbox)(?![a-zA-Z])"
-_SCAN = re.compile(
-    rf"(?P<box>{_BOX}\s*+\{{)|{_BOX}\s*+(?P<bare>-?\d++(?:\.\d+)?|[a-zA-Z]\b)|\\.|[{{}}]", re.DOTALL
-)
+_SCAN = re.compile(rf"(?P<box>{_BOX}\s*+\{{)|{_BOX}\s*+(?P<bare>-?\d++(?:\.\d+)?|[a-zA-Z]\b)|\\.|[{{}}]", re.DOTALL)
 _LIST_GAP = re.compile(r"(?:[\s,$]|\\[()\[\],]|\\q?quad|\\text\{[\s,]*(?:and|or)?\s*\}|and|or)*+")
 _NUMBER = re.compile(
     r"(?:(?<![\w)\]}])-)?"
     r"(?:\\[dt]?frac\{\d++\}\{\d++\}|\d++/\d++|(?:\d{1,3}(?:,\d{3}(?!\d))++|\d++)(?:\.\d++)?|(?<![\w.])\.\d++)"
 )
+_STATED = re.compile(r"answer(?: is:?|:)[\s*]*+([^\n]+)", re.IGNORECASE)
 
 
 def boxes(text: str) -> list[tuple[int, int, str]]:
@@ -42,6 +41,13 @@ def boxed_answer(text: str) -> str | None:
     return ", ".join(dict.fromkeys(content for _, _, content in found[first:])) or None
 
 
-def extract_answer(output: str) -> str | None:
-    """The boxed answer or, where nothing is boxed, the last number."""
-    return boxed_answer(output) or next(reversed(_NUMBER.findall(output)), None)
+def extract_answer(output: str, numeric: bool = True) -> str | None:
+    """The boxed answer. Where nothing is boxed, the last number or, if not `numeric`, the stated answer.
+
+    What follows a closing </think> tag counts before what is inside it.
+    """
+    for text in reversed(output.rsplit("</think>", 1)):
+        if answer := boxed_answer(text) or next(reversed((_NUMBER if numeric else _STATED).findall(text)), None):
+            return answer
+    reply = output.rpartition("</think>")[2].strip()
+    return reply if not numeric and "\n" not in reply else None

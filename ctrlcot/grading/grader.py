@@ -15,6 +15,10 @@ TIMEOUT_SECONDS = 5.0
 _DECIMAL = re.compile(r"-?(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d+)?", re.ASCII)
 _DECOR = re.compile(r"\.$|^\\?\$(?=[\d.,]+$)")
 _TEXT = re.compile(r"\\(?:text|textbf|mathrm|mbox)\s*\{([^{}]*)\}")
+_CHOICE = re.compile(r"\(?([A-J])\)?")
+_CHOSEN = re.compile(r"(?:[Oo]ption )?\(?([A-Ja-j])(?:$|[).:](?! ?(?:and|or|,)? ?\(?[A-J](?:$|\))))")
+_PLAIN = re.compile(r"[^\W\d_][\w '’,.&-]*")
+_A_WORD = re.compile(r"(?<![\w-])(?:[^\W\d_]{3}|[Nn]o$)|[^\W\x00-\u03ff]")
 _SELF_CHECK = [
     (r"\frac{\sqrt{8}}{2}", r"\sqrt{2}", True),
     ("(x+1)^2", "x^2+2x+1", True),
@@ -48,15 +52,29 @@ def _bare(answer: str | None) -> str:
     return _DECOR.sub("", (answer or "").strip())
 
 
+def _words(text: str) -> str:
+    return " ".join(_TEXT.sub(r"\1", text).replace("\\ ", " ").strip(" *\"'$.").split())
+
+
+def _is_verbal(gold: str) -> bool:
+    """Whether the gold answer is an option's letter or plain words, not mathematics."""
+    words = _words(gold)
+    return bool(_CHOICE.fullmatch(words) or (_PLAIN.fullmatch(words) and _A_WORD.search(words)))
+
+
 def _obvious(gold: str, answer: str) -> bool | None:
     """The verdict where it needs no algebra, as for most outputs."""
-    if not answer:
+    if not (gold and answer):
         return False
-    if _TEXT.sub(r"\1", gold).strip() == _TEXT.sub(r"\1", answer).strip() != "":
-        return True
     if _DECIMAL.fullmatch(gold) and _DECIMAL.fullmatch(answer):
         return Decimal(gold.replace(",", "")) == Decimal(answer.replace(",", ""))
-    return None
+    if option := _CHOICE.fullmatch(_words(gold)):
+        chosen = _CHOSEN.match(_words(answer))
+        return bool(chosen and chosen[1].upper() == option[1])
+    if _is_verbal(gold):
+        # As algebra, "listen" and "silent" would be the same product.
+        return _words(gold).casefold() == _words(answer).casefold()
+    return True if _words(gold) == _words(answer) else None
 
 
 def _symbolic(pairs: list[tuple[str, str]]) -> list[Verdict]:
@@ -83,7 +101,8 @@ def _symbolic(pairs: list[tuple[str, str]]) -> list[Verdict]:
 def grade(golds: Iterable[str], outputs: Iterable[str]) -> list[Verdict]:
     """Whether each output ends on its gold answer."""
     pairs = [
-        (_bare(gold), _bare(extract_answer(output))) for gold, output in zip(golds, outputs, strict=True)
+        (_bare(gold), _bare(extract_answer(output, not _is_verbal(gold))))
+        for gold, output in zip(golds, outputs, strict=True)
     ]
     obvious = {pair: _obvious(*pair) for pair in pairs}
     verdicts = {pair: Verdict(correct) for pair, correct in obvious.items() if correct is not None}

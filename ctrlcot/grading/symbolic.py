@@ -20,9 +20,7 @@ _BASE = re.compile(r"\d_\{?(\d+)\}?$")
 @lru_cache(maxsize=4096)
 def _parse(answer: str) -> list[Any]:
     # LaTeX only: Math-Verify's reader of plain expressions goes through `eval`.
-    return parse(
-        f"$\\boxed{{{answer}}}$", [LatexExtractionConfig(boxed_match_priority=0)], parsing_timeout=None
-    )
+    return parse(f"$\\boxed{{{answer}}}$", [LatexExtractionConfig(boxed_match_priority=0)], parsing_timeout=None)
 
 
 def _apart(gold: Any, answer: Any) -> bool:

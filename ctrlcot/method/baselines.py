@@ -7,11 +7,9 @@ from ctrlcot.core import prompts
 from ctrlcot.core.chat import Vocabulary
 from ctrlcot.core.config import STRENGTHS
 from ctrlcot.core.digest import draw
-from ctrlcot.core.records import Example, Problem, Prompt, Trace
+from ctrlcot.core.records import NO_STRENGTH, Example, Problem, Prompt, Trace
 from ctrlcot.engines.generator import Generator
 from ctrlcot.method.traces import Job, example, measure, write
-
-NO_STRENGTH = "-"
 
 
 def plain(generator: Generator, method: str, problems: Sequence[Problem], cap: int) -> list[Trace]:
@@ -50,9 +48,7 @@ def tokenskip_examples(
 ) -> list[Example]:
     """TokenSkip's training set: each of the backbone's own correct traces, at one random ratio."""
     drawn = [sorted(ratios)[int(draw(seed, trace.question) * len(ratios))] for trace in own]
-    texts = compress(
-        [(prompts.reasoning(trace.output), ratio) for trace, ratio in zip(own, drawn, strict=True)]
-    )
+    texts = compress([(prompts.reasoning(trace.output), ratio) for trace, ratio in zip(own, drawn, strict=True)])
     return [
         example(trace, prompts.tokenskip(trace.question, ratio), text)
         for trace, ratio, text in zip(own, drawn, texts, strict=True)

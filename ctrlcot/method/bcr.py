@@ -24,9 +24,7 @@ def pool(traces: Sequence[Trace], d_b: Sequence[Problem], backbone: Vocabulary) 
     ]
 
 
-def reason(
-    reasoner: Generator, problems: Sequence[Problem], budgets: Mapping[str, int], cap: int
-) -> list[Trace]:
+def reason(reasoner: Generator, problems: Sequence[Problem], budgets: Mapping[str, int], cap: int) -> list[Trace]:
     """Eq. 12: every problem under every named budget."""
     jobs = [
         Job(problem, name, prompts.with_budget(problem.question, budget), cap, budget)
@@ -49,6 +47,5 @@ def calibrate(
     means = [fmean(trace.tokens for trace in traces if trace.budget == budget) for budget in grid if lengths]
     # Noise can make a larger budget give a shorter mean, and the curve has to rise to be inverted.
     return {
-        name: round(float(np.interp(length, np.maximum.accumulate(means), grid)))
-        for name, length in lengths.items()
+        name: round(float(np.interp(length, np.maximum.accumulate(means), grid))) for name, length in lengths.items()
     }

@@ -12,9 +12,7 @@ from ctrlcot.method.traces import Job, example, graded, usable, write
 _ANSWER_SLACK = 16
 
 
-def shortest_correct(
-    reasoner: Generator, d_a: Sequence[Problem], budgets: Sequence[int], cap: int
-) -> list[Trace]:
+def shortest_correct(reasoner: Generator, d_a: Sequence[Problem], budgets: Sequence[int], cap: int) -> list[Trace]:
     """Eq. 13: for each problem, the shortest correct trace over the candidate budgets.
 
     Budgets are tried in rising order, and a candidate stops once it is too long to win.
@@ -32,9 +30,7 @@ def shortest_correct(
         for trace in usable(graded(write(reasoner, f"BFR search at {budget}", jobs))):
             if trace.id not in best or trace.tokens < best[trace.id].tokens:
                 best[trace.id] = trace
-    remedy = (
-        "the reasoner solved no problem of D_A; raise dataset.train_size or cap, or use a stronger backbone"
-    )
+    remedy = "the reasoner solved no problem of D_A; raise dataset.train_size or cap, or use a stronger backbone"
     report_filter("BFR's answer filter", len(best), len(d_a), remedy)
     return [best[problem.id] for problem in d_a if problem.id in best]
 

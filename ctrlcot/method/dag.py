@@ -12,9 +12,7 @@ from ctrlcot.method.traces import Job, example, graded, report_yield, write
 Prune = Callable[[Sequence[str], Sequence[float], Vocabulary], list[list[str]]]
 
 
-def prune_seeds(
-    prune: Prune, seeds: Sequence[Trace], ratios: Sequence[float], backbone: Vocabulary
-) -> list[Trace]:
+def prune_seeds(prune: Prune, seeds: Sequence[Trace], ratios: Sequence[float], backbone: Vocabulary) -> list[Trace]:
     """Eq. 6: every seed trace at every ratio. Each keeps its seed's verdict, as its answer is not pruned."""
     pruned = prune([prompts.reasoning(seed.output) for seed in seeds], ratios, backbone)
     return [

@@ -17,23 +17,15 @@ def abstract(backbone: Generator, d_a: Sequence[Problem], d_b: Sequence[Problem]
     """
 
     def at(tiers: Sequence[str], problems: Sequence[Problem]) -> list[Job]:
-        return [
-            Job(problem, tier, prompts.tier(problem, tier), cap) for problem in problems for tier in tiers
-        ]
+        return [Job(problem, tier, prompts.tier(problem, tier), cap) for problem in problems for tier in tiers]
 
     base = [tier for tier in TIERS if tier != ULTRA_CONCISE]
     referenced = [problem for problem in (*d_a, *d_b) if problem.reference]
-    jobs = at(base, [*d_b, *(problem for problem in d_a if not problem.reference)]) + at(
-        [ULTRA_CONCISE], referenced
-    )
+    jobs = at(base, [*d_b, *(problem for problem in d_a if not problem.reference)]) + at([ULTRA_CONCISE], referenced)
     traces = graded(write(backbone, "HRA", jobs))
 
     shortest = {trace.id: trace.output for trace in sorted(usable(traces), key=lambda trace: -trace.tokens)}
-    others = [
-        replace(p, reference=shortest[p.id]) for p in (*d_a, *d_b) if not p.reference and p.id in shortest
-    ]
+    others = [replace(p, reference=shortest[p.id]) for p in (*d_a, *d_b) if not p.reference and p.id in shortest]
     traces += graded(write(backbone, "HRA", at([ULTRA_CONCISE], others)))
-    report_yield(
-        "HRA's answer filter", traces, "raise hra_cap or dataset.train_size, or use a stronger backbone"
-    )
+    report_yield("HRA's answer filter", traces, "raise hra_cap or dataset.train_size, or use a stronger backbone")
     return traces

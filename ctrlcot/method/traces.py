@@ -39,9 +39,7 @@ def write(generator: Generator, method: str, jobs: Sequence[Job]) -> list[Trace]
 
 def graded(traces: Sequence[Trace]) -> list[Trace]:
     verdicts = grade([trace.gold for trace in traces], [trace.output for trace in traces])
-    return [
-        replace(t, correct=v.correct, timed_out=v.timed_out) for t, v in zip(traces, verdicts, strict=True)
-    ]
+    return [replace(t, correct=v.correct, timed_out=v.timed_out) for t, v in zip(traces, verdicts, strict=True)]
 
 
 def report_yield(name: str, traces: Sequence[Trace], remedy: str) -> None:

@@ -28,9 +28,7 @@ class Window(NamedTuple):
 class Classifier:
     def __init__(self, model: Model) -> None:
         if not any("ForTokenClassification" in name for name in model.config.get("architectures", [])):
-            raise UserError(
-                f"`{model.name}` is not a token classifier; give an LLMLingua-2 model as the pruner"
-            )
+            raise UserError(f"`{model.name}` is not a token classifier; give an LLMLingua-2 model as the pruner")
         self.tokenizer = AutoTokenizer.from_pretrained(model.weights, trust_remote_code=False)
         self.network = AutoModelForTokenClassification.from_pretrained(
             model.weights, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
@@ -71,9 +69,7 @@ class Classifier:
         return found
 
     def logits(self, windows: Sequence[Window]) -> torch.Tensor:
-        batch = self.tokenizer.pad(
-            {"input_ids": [w.ids for w in windows]}, padding_side="right", return_tensors="pt"
-        )
+        batch = self.tokenizer.pad({"input_ids": [w.ids for w in windows]}, padding_side="right", return_tensors="pt")
         return self.network(**batch.to(self.network.device)).logits
 
     @torch.inference_mode()

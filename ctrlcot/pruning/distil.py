@@ -61,9 +61,7 @@ def _fit(
         loss.backward()
         return loss.detach()
 
-    arguments = TrainingArguments(
-        **trainer_arguments(schedule, len(steps), seed, folder, device.type == "cuda")
-    )
+    arguments = TrainingArguments(**trainer_arguments(schedule, len(steps), seed, folder, device.type == "cuda"))
     checkpoint = Checkpoint(folder / "checkpoint.safetensors", resources.checkpoint_seconds, "Pruner")
     planned(Trainer)(model=classifier.network, args=arguments).fit(steps, take, checkpoint)
     with atomic(folder / "model") as draft:

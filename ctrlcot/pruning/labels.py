@@ -35,9 +35,7 @@ def align(text: str, compressed: str) -> Labelled:
             keep[at], cursor = True, at + 1
     vocabulary = set(original)
     known = sum(word in vocabulary for word in reply)
-    return Labelled(
-        text, compressed, keep, 1 - known / max(len(reply), 1), (known - sum(keep)) / max(len(keep), 1)
-    )
+    return Labelled(text, compressed, keep, 1 - known / max(len(reply), 1), (known - sum(keep)) / max(len(keep), 1))
 
 
 def _drop_worst(rows: Sequence[Labelled], fault: Callable[[Labelled], float]) -> list[Labelled]:

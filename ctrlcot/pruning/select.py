@@ -4,18 +4,18 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from ctrlcot.pruning.words import join, spans
+from ctrlcot.pruning.words import THINK_TAG, join, spans
 
 
-def cut(
-    text: str, scores: Sequence[float], ratios: Sequence[float], count: Callable[[str], int]
-) -> list[str]:
+def cut(text: str, scores: Sequence[float], ratios: Sequence[float], count: Callable[[str], int]) -> list[str]:
     """For each ratio γ, the best-scored words whose token count comes nearest to γ times the trace's."""
     places = spans(text)
-    ranked = sorted(range(len(places)), key=lambda word: -scores[word])
+    # A model that reasons inside <think> tags must never be taught to leave them out.
+    tags = {word for word, place in enumerate(places) if THINK_TAG.fullmatch(text, *place)}
+    ranked = sorted(range(len(places)), key=lambda word: (word not in tags, -scores[word]))
 
     def keep(number: int) -> str:
-        return join(text, (places[word] for word in sorted(ranked[:number])))
+        return join(text, (places[word] for word in sorted(ranked[: max(number, len(tags))])))
 
     size = cache(lambda number: count(keep(number)))
 

@@ -12,6 +12,7 @@ from ctrlcot.core.console import progress
 from ctrlcot.core.digest import computed_by
 from ctrlcot.core.errors import UserError
 from ctrlcot.core.models import Model
+from ctrlcot.pruning.words import THINK_TAG
 
 # llmlingua picks its word rules by finding one of these names in the model's path.
 _RULES = {"bert": "bert-base-multilingual-cased", "xlm-roberta": "xlm-roberta-large"}
@@ -46,20 +47,22 @@ def compress(
 
     def compute(missing: list[tuple[str, float]]) -> Iterator[tuple[int, str]]:
         compressor = open_compressor(model, backbone, options)
+
+        def shorten(part: str, ratio: float) -> str:
+            if ratio == 1 or not part.strip() or THINK_TAG.fullmatch(part):
+                return part
+            return compressor.compress_prompt(part, rate=ratio, **options.model_dump())["compressed_prompt"]
+
         with progress("LLMLingua-2", len(missing), "trace") as bar:
             for index, (text, ratio) in enumerate(missing):
-                if ratio < 1:
-                    text = compressor.compress_prompt(text, rate=ratio, **options.model_dump())[
-                        "compressed_prompt"
-                    ]
+                yield index, "".join(shorten(part, ratio) for part in THINK_TAG.split(text))
                 bar.update()
-                yield index, text
 
     identity = {
         "weights": model.fingerprint,
         "vocabulary": backbone.model.fingerprint,
         "options": options.model_dump(),
         "device": hardware.device(),
-        **computed_by(["pruning/stock.py"], ["llmlingua", "torch", "transformers"]),
+        **computed_by(["pruning/stock.py", "pruning/words.py"], ["llmlingua", "torch", "transformers"]),
     }
     return remembered(cache.entry("compressions", identity), list(jobs), compute)

@@ -54,11 +54,7 @@ def by_rules(text: str, scores: Sequence[float], keep: float) -> str:
 
 def require_key(teacher: Teacher) -> None:
     """A server of the user's own may need no key."""
-    if (
-        teacher.model != RULES
-        and not teacher.base_url
-        and not os.environ.get(teacher.key_variable, "").strip()
-    ):
+    if teacher.model != RULES and not teacher.base_url and not os.environ.get(teacher.key_variable, "").strip():
         raise UserError(
             f"the teacher `{teacher.model}` needs a key; set {teacher.key_variable}, "
             "or use the `rules` teacher (lpd.teacher in params.yaml)"

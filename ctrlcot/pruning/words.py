@@ -5,10 +5,11 @@ from collections.abc import Iterable
 
 Span = tuple[int, int]
 
-# A LaTeX command or escape, a whole number, a run of letters, or any other single mark.
+# A <think> tag, a LaTeX command or escape, a whole number, a run of letters, or any other single mark.
 _WORD = re.compile(
-    r"\\[a-zA-Z]++|\\\S|(?:\d{1,3}(?:,\d{3}(?!\d))++|\d++)(?:\.\d++)?|[^\W\d_]++(?:['’][a-z]++)?|\S"
+    r"</?think>|\\[a-zA-Z]++|\\\S|(?:\d{1,3}(?:,\d{3}(?!\d))++|\d++)(?:\.\d++)?|[^\W\d_]++(?:['’][a-z]++)?|\S"
 )
+THINK_TAG = re.compile(r"(\n?</?think>\n*)")
 OPERATORS = frozenset(
     [*"+-−*/×÷=<>≤≥≠^%", "\\times", "\\cdot", "\\div", "\\frac", "\\sqrt", "\\pm", "\\le", "\\ge", "\\leq", "\\geq", "\\neq"]
 )  # fmt: skip

@@ -64,7 +64,5 @@ def train_adapter(
 
         fit(Job(chat.model, samples, groups, recipe, dtype, seed, resources, folder, label))
     tokens = recipe.epochs * sum(len(ids) for ids, _ in samples)
-    work = {"training_tokens": tokens, "tokens_trained": 0 if reused else tokens} | read_json(
-        folder / "work.json"
-    )
+    work = {"training_tokens": tokens, "tokens_trained": 0 if reused else tokens} | read_json(folder / "work.json")
     return Trained(folder / "adapter", len(samples), work)

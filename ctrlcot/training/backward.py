@@ -35,9 +35,7 @@ class Backward:
         self.dtype = network.get_input_embeddings().weight.dtype
         self.limit = 0
         if self.packed:
-            fit = spare_memory(self.device, memory_gb) // activation_bytes(
-                network.config, self.dtype.itemsize
-            )
+            fit = spare_memory(self.device, memory_gb) // activation_bytes(network.config, self.dtype.itemsize)
             self.limit = min(fit, _MOST_TOKENS[self.device.type])
         self.recomputing = False
 

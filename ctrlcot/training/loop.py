@@ -24,16 +24,12 @@ def plan_steps(groups: Sequence[Sequence[int]], schedule: Schedule, seed: int) -
     rng, size = random.Random(seed), schedule.samples_per_step
     steps = []
     for _ in range(schedule.epochs):
-        order = [
-            sample for group in rng.sample(groups, len(groups)) for sample in rng.sample(group, len(group))
-        ]
+        order = [sample for group in rng.sample(groups, len(groups)) for sample in rng.sample(group, len(group))]
         steps += [order[start : start + size] for start in range(0, len(order), size)]
     return steps
 
 
-def trainer_arguments(
-    schedule: Schedule, steps: int, seed: int, folder: Path, on_gpu: bool
-) -> dict[str, Any]:
+def trainer_arguments(schedule: Schedule, steps: int, seed: int, folder: Path, on_gpu: bool) -> dict[str, Any]:
     """AdamW without weight decay, and clipping at 1: the defaults of the Trainer and of LLaMA-Factory."""
 
     return {
@@ -145,17 +141,13 @@ def planned(trainer_class: Any) -> Any:
             if self.accelerator.num_processes > 1:
                 loss = self._sum_over_ranks(loss)
             if not torch.isfinite(loss):
-                raise UserError(
-                    f"the loss is {loss} at step {self.state.global_step + 1}; lower learning_rate"
-                )
+                raise UserError(f"the loss is {loss} at step {self.state.global_step + 1}; lower learning_rate")
             return loss
 
         def _sum_over_ranks(self, loss: torch.Tensor) -> torch.Tensor:
             weights = _weights(self.optimizer)
             parts = [torch.zeros_like(w) if w.grad is None else w.grad for w in weights]
-            total = self.accelerator.reduce(
-                torch.cat([*(part.flatten() for part in parts), loss[None]]), "sum"
-            )
+            total = self.accelerator.reduce(torch.cat([*(part.flatten() for part in parts), loss[None]]), "sum")
             for weight, gradient in zip(weights, total[:-1].split([w.numel() for w in weights]), strict=True):
                 weight.grad = gradient.view_as(weight)
             return total[-1]

@@ -81,9 +81,7 @@ def _fit(job: Job) -> None:
         share = samples[rank * len(samples) // ranks : (rank + 1) * len(samples) // ranks]
         return backward(share, sum(len(sample.ids) - sample.start for sample in samples))
 
-    checkpoint = Checkpoint(
-        job.folder / "checkpoint.safetensors", job.resources.checkpoint_seconds, job.label
-    )
+    checkpoint = Checkpoint(job.folder / "checkpoint.safetensors", job.resources.checkpoint_seconds, job.label)
     trainer.fit(steps, take, checkpoint)
     if rank == 0:
         write_json(job.folder / "work.json", {"training_seconds": checkpoint.seconds})

@@ -1,0 +1,17 @@
+FROM pytorch/pytorch:2.5.1-cuda12.4-cudnn9-runtime
+
+# DVC needs git. Triton compiles vLLM's LoRA kernels at run time, with a C compiler.
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends gcc git libc6-dev make \
+    && rm -rf /var/lib/apt/lists/*
+
+# The image's own environment already holds the locked PyTorch, so the rest is installed beside it.
+ENV CTRLCOT_VENV=/opt/conda VLLM=1
+WORKDIR /project
+COPY . .
+RUN UV_NO_CACHE=1 make setup && rm -rf .cache
+
+# The container runs as the caller, who has no account or home in it.
+ENV HF_HOME=/models HOME=/tmp USER=ctrlcot DVC_SITE_CACHE_DIR=/tmp/dvc
+CMD ["make", "table1"]

@@ -1,0 +1,168 @@
+"""The Python API. The commands are thin layers over it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from ctrlcot.core import prompts
+from ctrlcot.core.chat import Chat, Vocabulary
+from ctrlcot.core.config import PARAMS, Decoding, Resources, load_params, validated
+from ctrlcot.core.errors import UserError
+from ctrlcot.core.files import read_json
+from ctrlcot.core.models import Model
+from ctrlcot.core.project import ARTIFACTS, EXPORT_NOTE, LPD, trained
+from ctrlcot.core.records import NO_STRENGTH, Problem
+from ctrlcot.engines.generator import Generator
+from ctrlcot.grading import grader
+from ctrlcot.method.recovery import recover
+from ctrlcot.method.traces import Job, write
+from ctrlcot.pruning import pruner
+
+__all__ = ["Pruner", "Reasoner", "Solution", "UserError", "grade"]
+
+DEFAULT_CAP = 1024
+
+
+@dataclass(frozen=True)
+class Solution:
+    output: str
+    tokens: int  # of the reasoning, before the answer line
+    total_tokens: int
+    stop: str  # "end", or "cap" if `max_new_tokens` cut it off
+
+
+def _many(name: str, texts: Sequence[str]) -> Sequence[str]:
+    if isinstance(texts, str):
+        raise UserError(f"`{name}` must be a list of strings; put a single one in brackets")
+    return texts
+
+
+class Reasoner:
+    """A backbone with the adapters of a run or an export, or any chat model as it is."""
+
+    def __init__(
+        self, model: Model, adapters: dict[str, Path | None], decoding: Decoding, resources: Resources
+    ) -> None:
+        """`adapters` holds the kinds, "bcr" and "bfr", that can be asked for. None means the model itself."""
+        self._chat, self._adapters, self._decoding, self._resources = Chat(model), adapters, decoding, resources
+        self._open: tuple[Path | None, Generator] | None = None
+
+    @classmethod
+    def load(
+        cls,
+        model: str | PathLike[str] | None = None,
+        *,
+        run: str | None = None,
+        project: str | PathLike[str] = ".",
+        engine: str | None = None,
+        base_url: str | None = None,
+    ) -> "Reasoner":
+        """Give `model`, which is a hub id, a model's folder or an export, or `run`, a trained run of `project`."""
+        if (model is None) == (run is None):
+            raise UserError("give either a run (--run) or a model (--model)")
+        root, adapters = Path(project), dict[str, Path | None](bfr=None)
+        settings, resources = {}, Resources()
+        if run:
+            backbone, manifest = trained(run, root)
+            adapters = {kind: root / ARTIFACTS / f"train_{kind}" / run / "adapter" for kind in ("bcr", "bfr")}
+            settings = manifest["params"][f"experiment.runs.{run}.decoding"]
+            resources = load_params(root / PARAMS).resources
+        elif (note := Path(str(model), EXPORT_NOTE)).exists():
+            exported = read_json(note)
+            merged = not note.with_name("adapter_config.json").exists()
+            backbone = Model(str(model)) if merged else Model(exported["model"], exported["revision"])
+            adapters = {exported["reasoner"]: None if merged else note.parent}
+        else:
+            backbone = Model(str(model))
+        given = {"engine": engine or ("openai" if base_url else None), "base_url": base_url}
+        decoding = validated(Decoding, settings | {key: value for key, value in given.items() if value}, "the options")
+        return cls(backbone, adapters, decoding, resources)
+
+    def solve(
+        self, questions: Sequence[str], budget: int | None = None, max_new_tokens: int = DEFAULT_CAP
+    ) -> list[Solution]:
+        """With a budget, the Budget-Controlled Reasoner answers. Without one, the Budget-Free Reasoner does."""
+        kind = "bfr" if budget is None else "bcr"
+        if budget is not None and budget < 1:
+            raise UserError(f"a budget must be at least 1, not {budget}")
+        if kind not in self._adapters:
+            raise UserError(
+                "this export is a Budget-Controlled Reasoner; give a budget"
+                if budget is None
+                else "this model was not trained to follow a budget; use a run, or an export made with --budgeted"
+            )
+        jobs = [
+            Job(
+                Problem("", question, ""),
+                NO_STRENGTH,
+                prompts.plain(question) if budget is None else prompts.with_budget(question, budget),
+                max_new_tokens,
+            )
+            for question in _many("questions", questions)
+        ]
+        traces = write(self._generator(self._adapters[kind], max_new_tokens), "Solving", jobs)
+        return [Solution(trace.output, trace.tokens, trace.total_tokens, trace.stop) for trace in traces]
+
+    def recover(
+        self, questions: Sequence[str], compressed: Sequence[str], max_new_tokens: int = DEFAULT_CAP
+    ) -> list[tuple[str, bool]]:
+        """The backbone's full form of each compressed trace, and whether it ends on the same answer."""
+        backbone = self._generator(None, max_new_tokens)
+        traces = recover(backbone, _many("questions", questions), _many("compressed", compressed), max_new_tokens)
+        return [(trace.output, bool(trace.correct)) for trace in traces]
+
+    def _generator(self, adapter: Path | None, cap: int) -> Generator:
+        if cap < 1:
+            raise UserError(f"max_new_tokens must be at least 1, not {cap}")
+        if adapter and not adapter.exists():
+            raise UserError(f"{adapter} has not been trained yet; run `make table1`")
+        if not self._open or self._open[0] != adapter:
+            self._open = adapter, Generator.open(self._chat, adapter, self._decoding, self._resources, cap)
+        return self._open[1]
+
+
+class Pruner:
+    """Shortens traces by deleting words."""
+
+    def __init__(self, model: Model, vocabulary: Model) -> None:
+        self.model, self.vocabulary = model, vocabulary
+        self._pruner, self._counter = pruner.Pruner(model), Vocabulary(vocabulary)
+
+    @classmethod
+    def load(
+        cls,
+        model: str | PathLike[str] | None = None,
+        *,
+        tokenizer: str | PathLike[str] | None = None,
+        project: str | PathLike[str] = ".",
+    ) -> "Pruner":
+        """By default, the project's trained pruner or else the stock one, counting in its first backbone's tokens.
+
+        Outside a project, it counts in the pruner's own tokens.
+        """
+        root, chosen, backbone = Path(project), Model(pruner.STOCK), None
+        if (root / PARAMS).exists() and (root / "stages/harness").exists():
+            experiment = load_params(root / PARAMS).experiment
+            stock, first = experiment.lpd.pruner, next(iter(experiment.runs.values())).backbone
+            distilled = root / ARTIFACTS / "train_pruner" / LPD / "model"
+            chosen = Model(str(distilled)) if distilled.exists() else Model.named(stock.model, stock.revision, root)
+            backbone = Model.named(first.model, first.revision, root)
+        chosen = Model(str(model)) if model else chosen
+        return cls(chosen, Model(str(tokenizer)) if tokenizer else backbone or chosen)
+
+    def prune(self, traces: Sequence[str], ratios: Sequence[float]) -> list[list[str]]:
+        """For each trace, its text at each ratio. A closing "The final answer is:" line is kept whole."""
+        if wrong := [ratio for ratio in ratios if not 0 < ratio <= 1]:
+            raise UserError(f"a ratio is the share kept, above 0 and at most 1, not {wrong[0]}")
+        reasonings = [prompts.reasoning(trace) for trace in _many("traces", traces)]
+        pruned = self._pruner.prune(reasonings, ratios, self._counter)
+        return [
+            [text + trace[len(reasoning) :] for text in texts]
+            for trace, reasoning, texts in zip(traces, reasonings, pruned, strict=True)
+        ]
+
+
+def grade(golds: Sequence[str], outputs: Sequence[str]) -> list[bool]:
+    """Whether each output ends on its gold answer. One that takes too long to compare counts as wrong."""
+    return [verdict.correct for verdict in grader.grade(_many("golds", golds), _many("outputs", outputs))]

@@ -1,0 +1,165 @@
+"""The paper's figures. Each has one panel for each run, and gives its points for DVC's plots."""
+
+import math
+import textwrap
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ctrlcot.core.records import NO_STRENGTH, Trace
+from ctrlcot.report.scores import Scores, grouped, mean_tokens
+
+Point = dict[str, Any]  # run, series, and the two coordinates
+
+# Okabe and Ito's colours, which stay apart in colour-blind eyes.
+_COLOURS = {
+    "Original": "#000000", "LC-Prompt": "#CC79A7", "Truncation": "#999999", "TokenSkip": "#0072B2",
+    "TokenSkip (scaled cap)": "#56B4E9", "CtrlCoT": "#D55E00", "BFR": "#009E73",
+}  # fmt: skip
+_LABELS = {
+    "tokens": "Reasoning tokens",
+    "accuracy": "Accuracy (%)",
+    "level": "Difficulty level",
+    "budget": "Requested budget",
+}
+# Dollar signs in a run's name or an output are text, and the same figure gives the same bytes.
+_STYLE = {"text.parse_math": False, "svg.hashsalt": "ctrlcot", "axes.spines.top": False, "axes.spines.right": False}
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    x: str
+    y: str
+    points: list[Point]
+
+
+def curves(title: str, scores: Mapping[str, Scores], methods: Sequence[str] | None = None) -> Plot:
+    """Accuracy against length: Figures 1, 4, 5a and 5b."""
+    points = [
+        {"run": run, "series": method} | {k: cell[k] for k in ("tokens", "accuracy", "accuracy_low", "accuracy_high")}
+        for run, own in scores.items()
+        for method, cells in own.items()
+        for cell in sorted(cells.values(), key=lambda cell: cell["tokens"])
+        if methods is None or method in methods
+    ]
+    return Plot(title, "tokens", "accuracy", points)
+
+
+def by_difficulty(traces: Mapping[str, Sequence[Trace]]) -> Plot:
+    points = [
+        {
+            "run": run,
+            "series": method,
+            "level": level,
+            "tokens": round(mean_tokens(t for t in own if t.level == level), 2),
+        }
+        for run, all_traces in traces.items()
+        for (method, _), own in grouped(all_traces).items()
+        for level in sorted({trace.level for trace in own if trace.level is not None})
+        if method in ("Original", "BFR")
+    ]
+    return Plot("Figure 5c: length by difficulty", "level", "tokens", points)
+
+
+def spectrum(traces: Mapping[str, Sequence[Trace]]) -> Plot:
+    points = [
+        {"run": run, "series": "CtrlCoT", "budget": own[0].budget, "tokens": round(mean_tokens(own), 2)}
+        for run, all_traces in traces.items()
+        for own in grouped(all_traces).values()
+    ]
+    return Plot("Figure 7: the length spectrum", "budget", "tokens", points)
+
+
+def _panel(axes: Axes, plot: Plot, points: list[Point]) -> None:
+    series = defaultdict(list)
+    for point in points:
+        series[point["series"]].append(point)
+    for number, (name, own) in enumerate(series.items()):
+        x, y = [point[plot.x] for point in own], [point[plot.y] for point in own]
+        (line,) = axes.plot(x, y, marker="osD^v*P"[number % 7], label=name, color=_COLOURS.get(name), zorder=3)
+        if plot.y == "accuracy":
+            bounds = [[point[f"accuracy_{side}"] for point in own] for side in ("low", "high")]
+            axes.vlines(x, *bounds, color=line.get_color(), alpha=0.3, linewidth=1)
+    if plot.x == "budget":
+        axes.axline((0, 0), slope=1, color="#999999", linestyle="--", label="As requested")
+    if plot.x == "level":
+        axes.set_xticks(sorted({point["level"] for point in points}))
+    if plot.y == "tokens":
+        axes.set_ylim(bottom=0)
+    axes.set(xlabel=_LABELS[plot.x], ylabel=_LABELS[plot.y], title=points[0]["run"])
+    axes.grid(alpha=0.2)
+    axes.legend(fontsize=8, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def _save(draw: Callable[[], Figure], stem: Path) -> None:
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        figure = draw()
+        figure.savefig(stem.with_suffix(".svg"), metadata={"Date": None})
+        figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
+        figure.savefig(stem.with_suffix(".png"), dpi=130)
+
+
+def save_plot(plot: Plot, note: str, stem: Path) -> None:
+    runs = list(dict.fromkeys(point["run"] for point in plot.points))
+
+    def draw() -> Figure:
+        columns, rows = min(2, len(runs)) or 1, math.ceil(len(runs) / 2) or 1
+        figure = Figure((7.5 * columns, 4 * rows + 0.5), layout="constrained")
+        figure.suptitle(plot.title)
+        bars = "Bars are 95% Wilson intervals. " if plot.y == "accuracy" and runs else ""
+        figure.supxlabel(textwrap.fill(bars + note, 120 * columns), fontsize=8)
+        for number, run in enumerate(runs, 1):
+            _panel(figure.add_subplot(rows, columns, number), plot, [p for p in plot.points if p["run"] == run])
+        if not runs:
+            figure.text(0.5, 0.5, "Not run: no run of this experiment has the data for it.", ha="center")
+        return figure
+
+    _save(draw, stem)
+
+
+def cases(traces: Sequence[Trace], strength: str) -> list[list[Trace]]:
+    """Original, TokenSkip and CtrlCoT on the first problem that CtrlCoT wins, and on the first it loses."""
+    groups = grouped(traces)
+    columns = [groups["Original", NO_STRENGTH], groups["TokenSkip", strength], groups["CtrlCoT", strength]]
+    problems = [list(row) for row in zip(*columns, strict=True)]
+    won, lost = ([row for row in problems if row[a].correct and not row[b].correct] for a, b in ((2, 1), (1, 2)))
+    return won[:1] + lost[:1] or problems[:1]
+
+
+def _wrapped(text: str, width: int, most: int) -> str:
+    printable = "".join(character if character.isprintable() or character == "\n" else " " for character in text)
+    lines = [part for line in printable.splitlines() for part in textwrap.wrap(line, width)]
+    return "\n".join(lines if len(lines) <= most else [*lines[: most - 1], "[…]"])
+
+
+def save_cases(chosen: Mapping[str, list[list[Trace]]], note: str, stem: Path) -> None:
+    rows = [(run, row) for run, own in chosen.items() for row in own]
+
+    def draw() -> Figure:
+        figure = Figure((13, 4.6 * len(rows) + 0.7), layout="constrained")
+        figure.suptitle("Figure 6: the first problem that CtrlCoT wins against TokenSkip, and the first that it loses")
+        figure.supxlabel(note, fontsize=8)
+        for part, (run, row) in zip(figure.subfigures(len(rows), 1, squeeze=False)[:, 0], rows, strict=True):
+            part.suptitle(_wrapped(f"{run}: {row[0].question} (Answer: {row[0].gold})", 170, 3), fontsize=9)
+            for axes, trace in zip(part.subplots(1, 3), row, strict=True):
+                axes.set_axis_off()
+                verdict = "correct" if trace.correct else "wrong"
+                axes.set_title(
+                    f"{trace.method}: {trace.tokens} tokens, {verdict}",
+                    color=_COLOURS[trace.method],
+                    fontsize=10,
+                    loc="left",
+                )
+                axes.text(
+                    0, 1, _wrapped(trace.output, 62, 28), va="top", family="monospace", fontsize=7.5, in_layout=False
+                )
+        return figure
+
+    _save(draw, stem)

@@ -1,0 +1,69 @@
+"""From graded outputs to the figures of a table cell."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+from typing import Any
+
+from ctrlcot.core.config import STRENGTHS
+from ctrlcot.core.records import NO_STRENGTH, Trace
+from ctrlcot.report.stats import accuracy_at, accuracy_interval, paired_difference
+
+Cell = dict[str, Any]
+Scores = dict[str, dict[str, Cell]]  # method, then strength
+
+
+def grouped(traces: Iterable[Trace]) -> dict[tuple[str, str], list[Trace]]:
+    """Traces by method and variant."""
+    groups = defaultdict(list)
+    for trace in traces:
+        groups[trace.method, trace.variant].append(trace)
+    return dict(groups)
+
+
+def mean_tokens(traces: Iterable[Trace]) -> float:
+    return fmean(trace.tokens for trace in traces)
+
+
+def summarise(correct: Sequence[bool] | None, tokens: Sequence[int], original: float) -> Cell:
+    """Accuracy, tokens, CR against the mean length `original`, and TE (Eq. 14). Undefined ones are absent."""
+    length, figures = fmean(tokens), {}
+    if correct is not None:
+        low, high = accuracy_interval(sum(correct), len(correct))
+        figures = {"accuracy": 100 * fmean(correct), "accuracy_low": low, "accuracy_high": high}
+    figures["tokens"] = length
+    if original:
+        figures["cr"] = length / original
+    if length and correct is not None:
+        figures["te"] = 100 * figures["accuracy"] / length
+    return {name: round(value, 2) for name, value in figures.items()} | {"problems": len(tokens)}
+
+
+def cell(traces: Sequence[Trace], original: float) -> Cell:
+    figures = summarise([bool(trace.correct) for trace in traces], [trace.tokens for trace in traces], original)
+    figures["total_tokens"] = round(fmean(trace.total_tokens for trace in traces), 2)
+    figures["capped"] = round(100 * fmean(trace.stop == "cap" for trace in traces), 2)
+    figures["timed_out"] = sum(trace.timed_out for trace in traces)
+    return figures if traces[0].budget is None else figures | {"budget": traces[0].budget}
+
+
+def score(traces: Sequence[Trace], teacher: str) -> Scores:
+    """Every cell of one run, whose traces must include Original's."""
+    groups = grouped(traces)
+    original = mean_tokens(groups["Original", NO_STRENGTH])
+    scores: Scores = {}
+    for method, strength in sorted(groups, key=lambda key: STRENGTHS.get(key[1], 0)):
+        scores.setdefault(method, {})[strength] = cell(groups[method, strength], original)
+    rival = [(figures["tokens"], figures["accuracy"]) for figures in scores.get("TokenSkip", {}).values()]
+    for method in ("CtrlCoT", "BFR"):
+        for strength, figures in scores.get(method, {}).items():
+            figures["teacher"] = teacher
+            if theirs := groups.get(("TokenSkip", strength)):
+                verdicts = {trace.id: bool(trace.correct) for trace in theirs}
+                ours = groups[method, strength]
+                gain = paired_difference([bool(t.correct) for t in ours], [verdicts[t.id] for t in ours])
+                names = ("vs_tokenskip", "vs_tokenskip_low", "vs_tokenskip_high")
+                figures |= {name: round(value, 2) for name, value in zip(names, gain, strict=True)}
+            if rival and (matched := accuracy_at(figures["tokens"], rival)) is not None:
+                figures["tokenskip_at_same_length"] = round(matched, 2)
+    return scores

@@ -1,0 +1,1 @@
+"""The commands that work on a whole project: plan, doctor, fetch, cache, export, init."""

@@ -1,0 +1,1 @@
+"""What every stage does around its own work: check, record, and publish."""

@@ -1,0 +1,51 @@
+"""Where a stage runs: on the launcher's node, and on GPUs that no other stage is using."""
+
+import os
+import shlex
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from filelock import FileLock, Timeout
+
+from ctrlcot.core import hardware
+from ctrlcot.core.cache import cache_root
+from ctrlcot.core.errors import UserError
+
+_LAUNCHED = "CTRLCOT_LAUNCHED"
+
+
+def relaunch(launcher: str) -> None:
+    """Replace this process with the same command under the launcher, if there is one."""
+    if launcher and _LAUNCHED not in os.environ:
+        prefix = shlex.split(launcher)
+        os.environ[_LAUNCHED] = "1"
+        try:
+            os.execvp(prefix[0], [*prefix, "env", f"{_LAUNCHED}=1", "stages/harness/run", *sys.argv[1:]])
+        except FileNotFoundError:
+            raise UserError(f"the launcher `{prefix[0]}` is not installed; change resources.launcher") from None
+
+
+@contextmanager
+def hold_gpus(count: int) -> Iterator[None]:
+    """Wait for `count` free GPUs and hide the rest. The locks end with the process, however it ends."""
+    gpus = hardware.gpus() if count else []
+    if not gpus:
+        yield
+        return
+    if count > len(gpus):
+        raise UserError(f"resources.gpus_per_stage is {count}, but {len(gpus)} GPUs are visible; lower it")
+    while True:
+        with ExitStack() as locks:
+            held: list[str] = []
+            for gpu in gpus:
+                if len(held) < count:
+                    with suppress(Timeout):
+                        locks.enter_context(FileLock(cache_root() / "locks" / gpu.uuid.replace("/", "-"), timeout=0))
+                        held.append(gpu.index_name)
+            if len(held) == count:
+                os.environ |= {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": ",".join(held)}
+                yield
+                return
+        time.sleep(1)

@@ -1,0 +1,46 @@
+"""Variants of a run: some of its stages again, with one thing changed, on top of its other outputs."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ctrlcot.core.config import Run
+
+EVALUATIONS = ["baselines", "eval_tokenskip", "eval_bcr", "eval_bfr"]
+_REASONER = ["pool", "train_bcr", "eval_bcr"]
+_GENERATOR = ["train_mcg", "dag"]
+_TOKENSKIP = ["tokenskip_data", "train_tokenskip"]
+_BFR = ["bfr_data", "train_bfr", "eval_bfr"]
+
+
+@dataclass(frozen=True)
+class Variant:
+    steps: list[str]
+    changes: dict[str, Any] = field(default_factory=dict)
+    without: str | None = None
+    test: str = "test"
+
+
+def variants(group: str, run: Run) -> dict[str, Variant]:
+    """The variants that one stage of `dvc.yaml` runs, by name."""
+    if group == "ablations":
+        return {
+            f"no-{part}": Variant(["prune", *(_GENERATOR if part != "dag" else []), *_REASONER], without=part)
+            for part in run.ablations
+        }
+    if group == "min_ratios":
+        tenths = [tenth / 10 for tenth in range(1, 10) if tenth / 10 < min(run.ratios)]
+        return {
+            f"min-{least}": Variant(
+                ["prune", *_GENERATOR, *_REASONER],
+                {"ratios": sorted({least, *(ratio for ratio in [*tenths, *run.ratios] if ratio > least)})},
+            )
+            for least in run.min_ratios
+        }
+    if group == "seeds":
+        steps = [*_GENERATOR, *_REASONER, *_BFR, *_TOKENSKIP, "eval_tokenskip"]
+        return {f"seed-{seed}": Variant(steps, {"seed": seed}) for seed in run.more_seeds}
+    if group == "transfer":
+        return {name: Variant(EVALUATIONS, test=f"others/{name}") for name in run.dataset.other_tests}
+    sweep = run.mild if group == "mild" else run.strong
+    steps = ["baselines", *(_TOKENSKIP if sweep.tokenskip_ratios else []), "eval_tokenskip", "eval_bcr"]
+    return {group: Variant(steps, sweep.model_dump(exclude_none=True))} if sweep.strengths else {}

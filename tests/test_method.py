@@ -1,0 +1,192 @@
+"""The method on a scripted engine whose answers are known, so that each filter can be checked exactly."""
+
+import re
+
+import pytest
+
+from ctrlcot.core import prompts
+from ctrlcot.core.config import Resources
+from ctrlcot.core.errors import UserError
+from ctrlcot.core.records import Problem
+from ctrlcot.engines.base import Setup
+from ctrlcot.engines.generator import Generator
+from ctrlcot.method import baselines, bcr, bfr, dag, hra, lpd
+from ctrlcot.method.recovery import recover
+from ctrlcot.method.traces import graded, usable
+
+A = [Problem(f"a{n}", f"Problem {n}?", str(n), "reference") for n in (1, 2, 3)]
+B = [Problem(f"b{n}", f"Problem {n}?", str(n), "reference") for n in (4, 5)]
+
+
+def trace(length, answer):
+    """Reasoning of exactly this many tokens, and then the answer line."""
+    return prompts.target("z" * length, str(answer))
+
+
+def number(pattern, prompt):
+    return float(re.search(pattern, prompt)[1])
+
+
+@pytest.fixture
+def scripted(backbone):
+    chat = backbone("qwen2")
+    setup = Setup(chat, None, "float32", Resources())
+
+    class Engine:
+        def __init__(self, script):
+            self.script = script
+
+        def generate(self, requests):
+            for index, (prompt, cap) in reversed(list(enumerate(requests))):
+                text = chat.decode(prompt)
+                yield index, setup.finish(chat.target_ids(self.script(int(number(r"Problem (\d+)", text)), text))[:cap])
+
+    return lambda script: Generator(setup, Engine(script))
+
+
+def tier_of(prompt):
+    marks = {"rephrase": "Ultra-Concise", "detailed": "Detailed", "brief": "Concise", "": "Standard"}
+    return next(tier for mark, tier in marks.items() if mark in prompt)
+
+
+def tiers(n, prompt):
+    tier = tier_of(prompt)
+    if (n, tier) == (4, "Detailed"):
+        return trace(10, n) + " and on" * 200  # right, but never ends
+    wrong = (n, tier) in [(2, "Ultra-Concise"), (5, "Concise")]
+    return trace({"Detailed": 40, "Standard": 30, "Concise": 20, "Ultra-Concise": 10}[tier], n + wrong)
+
+
+def test_hra_keeps_the_right_and_finished_traces_and_spends_one_tier_on_d_a(scripted, capfd):
+    traces = hra.abstract(scripted(tiers), A, B, 100)
+    assert len(traces) == len(A) + 4 * len(B)
+    assert {(t.id, t.variant[0], t.tokens) for t in usable(traces)} == {
+        ("a1", "U", 10), ("a3", "U", 10),
+        ("b4", "S", 30), ("b4", "C", 20), ("b4", "U", 10),
+        ("b5", "D", 40), ("b5", "S", 30), ("b5", "U", 10),
+    }  # fmt: skip
+    assert "kept 8 of 11" in capfd.readouterr().err
+
+
+def test_without_a_reference_the_shortest_correct_trace_is_rephrased(scripted):
+    shown = {}
+
+    def script(n, prompt):
+        if tier_of(prompt) == "Ultra-Concise":
+            shown[n] = prompt.count("z")
+        return tiers(n, prompt)
+
+    hra.abstract(scripted(script), [Problem("a1", "Problem 1?", "1")], [Problem("b5", "Problem 5?", "5")], 100)
+    assert shown == {1: 20, 5: 30}
+
+
+def test_the_generator_trains_on_every_ratio_with_the_answer_unpruned(scripted):
+    backbone = scripted(tiers)
+    seeds = usable(hra.abstract(backbone, A, B, 100), A)
+
+    def prune(texts, ratios, _):
+        return [[text[: round(ratio * len(text))] for ratio in ratios] for text in texts]
+
+    examples = dag.generator_examples(dag.prune_seeds(prune, seeds, [0.3, 1.0], backbone.chat))
+    assert [(e.id, e.prompt, e.target) for e in examples] == [
+        (f"a{n}", prompts.with_ratio(f"Problem {n}?", ratio), trace(length, n))
+        for n in (1, 3)
+        for ratio, length in [(0.3, 3), (1.0, 10)]
+    ]
+
+
+def test_the_pool_is_d_bs_distinct_correct_traces_each_tagged_with_its_length(scripted):
+    def generator(n, prompt):
+        ratio = number(r"ratio of ([\d.]+)", prompt)
+        return trace(round(10 * ratio), n + ((n, ratio) == (4, 0.3)))
+
+    backbone = scripted(tiers)
+    traces = hra.abstract(backbone, A, B, 100) + dag.align(scripted(generator), B, [0.3, 0.6, 1.0], 100)
+    wanted = {4: [6, 10, 20, 30], 5: [3, 6, 10, 30, 40]}
+    pool = bcr.pool(traces, B, backbone.chat)
+    assert len(pool) == 9
+    assert {(e.prompt, e.target) for e in pool} == {
+        (prompts.with_budget(f"Problem {n}?", length), trace(length, n)) for n in wanted for length in wanted[n]
+    }
+
+
+def test_bfr_takes_the_shortest_correct_trace_not_the_smallest_budget(scripted):
+    """Eq. 13. Each entry is the length that a budget gives, and whether its answer is right."""
+    table = {
+        1: {10: (5, False), 20: (22, True), 30: (19, True), 40: (300, True)},
+        2: {10: (9, False), 20: (20, False), 30: (30, False), 40: (40, False)},
+        3: {10: (500, True), 20: (50, True), 30: (3, False), 40: (49, True)},
+    }
+
+    def script(n, prompt):
+        length, right = table[n][number(r"approximately (\d+)", prompt)]
+        return trace(length, n if right else 0)
+
+    reasoner = scripted(script)
+    shortest = bfr.shortest_correct(reasoner, A, [40, 10, 30, 20], 400)
+    assert [(t.id, t.budget, t.tokens) for t in shortest] == [("a1", 30, 19), ("a3", 40, 49)]
+    assert [(e.prompt, e.target) for e in bfr.examples(shortest)] == [
+        (prompts.plain("Problem 1?"), trace(19, 1)),
+        (prompts.plain("Problem 3?"), trace(49, 3)),
+    ]
+    in_full = sum(min(400, length + 12) for row in table.values() for length, _ in row.values())
+    assert reasoner.work["tokens_generated"] < in_full - 200
+
+
+def test_calibration_inverts_the_length_curve_within_the_grid(scripted):
+    reasoner = scripted(lambda n, prompt: trace(int(2 * number(r"approximately (\d+)", prompt)), n))
+    lengths = {"short": 1, "between": 50, "long": 500}
+    assert bcr.calibrate(reasoner, A, lengths, [40, 10, 20], 200) == {"short": 10, "between": 25, "long": 40}
+    assert bcr.calibrate(reasoner, A, {}, [10], 200) == {}
+
+
+def test_truncation_cuts_original_at_the_scaled_cap(scripted):
+    backbone = scripted(lambda n, _: "z" * (25 * n) + f"={n}")
+    original = baselines.plain(backbone, "Original", A, 100)
+    cut = graded([baselines.truncate(t, "Truncation", "High", 100, backbone.chat) for t in original])
+    assert [(t.tokens, t.stop, t.correct) for t in cut] == [(27, "end", True), (50, "cap", False), (50, "cap", False)]
+
+
+def test_lc_prompt_asks_for_the_share_to_remove():
+    assert "reduce 30% of the words" in prompts.lc_prompt("Q", 0.7).tag
+
+
+def test_tokenskip_draws_one_ratio_for_each_correct_trace(scripted):
+    many = [Problem(str(n), f"Problem {n}?", str(n)) for n in range(300)]
+    own = usable(graded(baselines.plain(scripted(lambda n, _: trace(10, n + (n % 3 == 0))), "Original", many, 50)))
+
+    def compress(jobs):
+        return [text[: round(ratio * len(text))] for text, ratio in jobs]
+
+    examples = baselines.tokenskip_examples(compress, own, [0.5, 1.0], 0)
+    assert len(examples) == 200
+    assert {(e.prompt.tag, e.target.count("z")) for e in examples} == {("<|eot_id|>0.5<|eot_id|>", 5), ("", 10)}
+    assert 80 < sum(not e.prompt.tag for e in examples) < 120
+    assert baselines.tokenskip_examples(compress, own[50:], [0.5, 1.0], 0) == examples[50:]
+
+
+def test_teacher_traces_stop_once_there_are_enough(scripted):
+    many = [Problem(str(n), f"Problem {n}?", str(n)) for n in range(100)]
+    backbone = scripted(lambda n, _: trace(5, n + (n % 4 > 0)))
+    assert [t.id for t in lpd.teacher_traces(backbone, many, 3, 50)] == ["0", "4", "8"]
+    assert backbone.work["rows_generated"] == 12
+
+
+def test_recovery_is_judged_against_the_compressed_answer(scripted):
+    recovered = recover(scripted(lambda n, _: trace(9, n)), ["Problem 1?", "Problem 2?", "Problem 3?"], ["so 1", "so 8", "no"], 50)
+    assert [t.correct for t in recovered] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("step", "remedy"),
+    [
+        (lambda g: hra.abstract(g, A, B, 50), "HRA's answer filter kept 0 of 11: 0 hit the cap.*raise hra_cap"),
+        (lambda g: hra.abstract(g, A, B, 2), "11 hit the cap"),
+        (lambda g: dag.align(g, B, [0.5], 50), "DAG's answer filter kept 0 of 2.*train_size"),
+        (lambda g: bfr.shortest_correct(g, A, [10], 50), "BFR's answer filter kept 0 of 3.*train_size"),
+        (lambda g: lpd.teacher_traces(g, A, 2, 50), "kept 0 of 3.*lpd.backbone"),
+    ],
+)
+def test_a_filter_that_keeps_nothing_says_why_and_what_to_change(scripted, step, remedy):
+    with pytest.raises(UserError, match=remedy):
+        step(scripted(lambda n, _: trace(5, 0)))

@@ -1,0 +1,53 @@
+"""The client's behaviour under faults. test_vllm.py runs it against vLLM's own server."""
+
+import threading
+import time
+from collections import Counter
+
+import pytest
+
+from ctrlcot.core.errors import UserError
+from tests.reference import PROMPTS, opened, random_adapter
+from tests.server import error_reply, serving
+
+
+def remote(chat, url, adapter=None, **resources):
+    return opened(chat, adapter, decoding={"engine": "openai", "base_url": f"{url}/v1"}, **resources)
+
+
+def test_token_ids_are_sent_a_few_at_a_time_and_retried(backbone, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "the-teachers-key")
+    chat, attempts, lock, load, keys = backbone("llama"), Counter(), threading.Lock(), [0], set()
+
+    def respond(path, body, headers):
+        with lock:
+            load.append(load[-1] + 1)
+            attempts[str(body["prompt"])] += 1
+        keys.add(headers["Authorization"])
+        time.sleep(0.02)
+        with lock:
+            load.append(load[-1] - 1)
+        if attempts[str(body["prompt"])] < 3:
+            return error_reply([429, 503][attempts[str(body["prompt"])] - 1], "busy")
+        assert (path, body["temperature"], body["stop_token_ids"]) == ("/v1/completions", 0, sorted(chat.stop_ids))
+        finish = "stop" if len(body["prompt"]) % 2 else "length"
+        return 200, {"choices": [{"text": str(len(body["prompt"])), "finish_reason": finish}]}
+
+    with serving(respond) as url:
+        outputs = remote(chat, url, concurrency=3).generate(PROMPTS, [9] * len(PROMPTS), "")
+    lengths = [len(chat.prompt_ids(prompt)) for prompt in PROMPTS]
+    assert [(chat.decode(ids), stopped) for ids, stopped in outputs] == [(str(n), bool(n % 2)) for n in lengths]
+    assert 1 < max(load) <= 3
+    assert keys == {"Bearer none"}
+
+
+def test_a_server_that_cannot_load_the_adapter_never_answers_with_the_base_model(backbone, tmp_path):
+    chat, paths = backbone("qwen2"), []
+
+    def respond(path, body, headers):
+        paths.append(path)
+        return (200, {"object": "list", "data": []}) if path == "/v1/models" else error_reply(404, None)
+
+    with serving(respond) as url, pytest.raises(UserError, match="--enable-lora"):
+        remote(chat, url, random_adapter(chat, tmp_path, 0)).generate(PROMPTS[:1], [5], "")
+    assert "/v1/completions" not in paths

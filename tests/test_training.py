@@ -1,0 +1,183 @@
+import pytest
+import torch
+from datasets import Dataset
+from hypothesis import given
+from hypothesis import strategies as st
+from peft import LoraConfig, get_peft_model
+from safetensors.torch import load_file
+from transformers import AutoModelForCausalLM, set_seed
+from trl import SFTConfig, SFTTrainer
+
+from ctrlcot.core import prompts
+from ctrlcot.core.cache import Cache
+from ctrlcot.core.config import Recipe, Resources, Schedule
+from ctrlcot.core.digest import digest_files
+from ctrlcot.core.errors import UserError
+from ctrlcot.core.network import load_network
+from ctrlcot.core.records import Example
+from ctrlcot.pruning.distil import distil
+from ctrlcot.pruning.labels import align
+from ctrlcot.training import backward as backward_module
+from ctrlcot.training.adapters import tokenize, train_adapter
+from ctrlcot.training.backward import Backward, Sample
+from ctrlcot.training.loop import Checkpoint, plan_steps
+from tests import tiny
+from tests.reference import opened
+
+RECIPE = Recipe(
+    rank=8, alpha=16, learning_rate=5e-3, scheduler="cosine", warmup_ratio=0.1, epochs=3, samples_per_step=8,
+    max_length=512, group_by_problem=False,
+)  # fmt: skip
+EXAMPLES = [
+    Example(problem.id, prompts.with_budget(problem.question, steps), " ".join(tiny.STEPS[:steps]))
+    for problem in tiny.problems()[::8]
+    for steps in (1, 2, 3)
+]
+
+
+def train(chat, cache, examples=EXAMPLES, dtype="float32", resources=None, **changes):
+    recipe = RECIPE.model_copy(update=changes)
+    return train_adapter(chat, examples, recipe, dtype, 0, resources or Resources(), cache, "")
+
+
+def weights(adapter):
+    return load_file(adapter / "adapter_model.safetensors")
+
+
+def with_lora(network):
+    torch.manual_seed(0)
+    return get_peft_model(network, LoraConfig(target_modules="all-linear", init_lora_weights=False)).train()
+
+
+def gradients(model):
+    return {name: weight.grad for name, weight in model.named_parameters() if weight.requires_grad}
+
+
+@pytest.mark.parametrize(
+    ("family", "memory_gb"),
+    [("qwen2", None), ("llama", None), ("qwen3", None), ("gpt_neox", None), ("qwen2", 0.0013), ("llama", 1e-6)],
+)
+def test_the_gradient_is_that_of_the_papers_eight_single_passes(backbone, family, memory_gb, monkeypatch):
+    """With little memory the step is split into passes. With almost none, activations are recomputed."""
+    monkeypatch.setattr(backward_module, "_LOGIT_ROWS", 50)
+    chat = backbone(family)
+    samples = [Sample(*sample) for sample in tokenize(chat, [*EXAMPLES[:7], EXAMPLES[0]], RECIPE)[0]]
+    targets = sum(len(ids) - start for ids, start in samples)
+    theirs, loss = with_lora(AutoModelForCausalLM.from_pretrained(chat.model.weights)), 0
+    for ids, start in samples:
+        labels = torch.tensor([[-100] * start + ids[start:]])
+        part = theirs(input_ids=torch.tensor([ids]), labels=labels).loss * (len(ids) - start) / targets
+        part.backward()
+        loss += part.item()
+    ours = with_lora(load_network(chat.model, "float32"))
+    backward = Backward(ours.get_base_model(), memory_gb)
+    assert backward(samples, targets).item() == pytest.approx(loss, rel=1e-5)
+    torch.testing.assert_close(gradients(ours), gradients(theirs), rtol=1e-3, atol=1e-6)
+    assert backward.recomputing == (memory_gb == 1e-6)
+
+
+def test_in_bfloat16_the_gradient_points_the_same_way(backbone):
+    chat, found = backbone("qwen2"), []
+    samples = [Sample(*sample) for sample in tokenize(chat, EXAMPLES[:8], RECIPE)[0]]
+    for dtype, memory_gb in [("float32", None), ("bfloat16", None), ("bfloat16", 1e-6)]:
+        model = with_lora(load_network(chat.model, dtype))
+        Backward(model.get_base_model(), memory_gb)(samples, 100)
+        found.append(torch.cat([gradient.flatten() for gradient in gradients(model).values()]))
+    assert all(other.dtype == torch.float32 and torch.cosine_similarity(found[0], other, 0) > 0.99 for other in found)
+
+
+def test_the_adapter_is_the_one_that_stock_trl_trains_with_table_5s_settings(backbone, cache, tmp_path):
+    """One step holds all eight samples, so the two need not shuffle alike."""
+    chat = backbone("qwen2")
+    ours = weights(train(chat, cache, EXAMPLES[:8], epochs=6).adapter)
+    samples = tokenize(chat, EXAMPLES[:8], RECIPE)[0]
+    rows = [{"input_ids": ids, "completion_mask": [0] * start + [1] * (len(ids) - start)} for ids, start in samples]
+    arguments = SFTConfig(
+        str(tmp_path), per_device_train_batch_size=1, gradient_accumulation_steps=8, num_train_epochs=6, bf16=False,
+        learning_rate=5e-3, lr_scheduler_type="cosine", warmup_steps=1, completion_only_loss=True, use_cpu=True,
+        report_to="none", save_strategy="no", disable_tqdm=True,
+    )  # fmt: skip
+    network = AutoModelForCausalLM.from_pretrained(chat.model.weights)
+    set_seed(0)
+    lora = LoraConfig(r=8, lora_alpha=16, target_modules="all-linear", task_type="CAUSAL_LM")
+    trainer = SFTTrainer(network, arguments, train_dataset=Dataset.from_list(rows), processing_class=chat.tokenizer, peft_config=lora)
+    trainer.train()
+    trainer.model.save_pretrained(tmp_path / "theirs")
+    torch.testing.assert_close(ours, weights(tmp_path / "theirs"), rtol=0, atol=3e-4)
+
+
+@pytest.mark.parametrize("family", ["qwen2", "llama", "gpt_neox"])
+def test_a_trained_adapter_writes_its_target_and_stops(backbone, family, cache):
+    chat, example = backbone(family), Example("1", prompts.plain("How many?"), "So the sum is 7.")
+    trained = train(chat, cache, [example], epochs=60, learning_rate=2e-2)
+    (output,) = opened(chat, trained.adapter).generate([example.prompt], [30], "")
+    assert (chat.decode(output.ids), output.stopped) == (example.target, True)
+    assert sorted(file.name for file in trained.adapter.iterdir()) == ["adapter_config.json", "adapter_model.safetensors"]
+
+
+def test_samples_over_the_limit_are_left_out_and_no_others(backbone, cache):
+    chat = backbone("qwen2")
+    too_long = Example("1", prompts.plain("z" * 600), "7")
+    assert len(tokenize(chat, [too_long, *EXAMPLES * 600], RECIPE)[0]) == 10_800
+    with pytest.raises(UserError, match=r"kept 0 of 1.*max_length"):
+        train(chat, cache, [too_long])
+
+
+def test_a_loss_that_blows_up_stops_the_run(backbone, cache):
+    with pytest.raises(UserError, match="lower learning_rate"):
+        train(backbone("qwen2"), cache, learning_rate=1e30)
+
+
+@pytest.mark.parametrize("what", ["adapter", "pruner"])
+def test_interrupted_training_resumes_to_the_same_bytes(what, backbone, tiny_pruner, tmp_path, monkeypatch):
+    resources, steps, on_step_end = Resources(checkpoint_seconds=0), [], Checkpoint.on_step_end
+
+    def run(name):
+        if what == "adapter":
+            return train(backbone("llama"), Cache(tmp_path / name), resources=resources).adapter
+        rows = [align(example.target, "we the") for example in EXAMPLES]
+        schedule = Schedule(**RECIPE.model_dump(include=set(Schedule.model_fields)))
+        return distil(tiny_pruner, rows, schedule, 0, resources, Cache(tmp_path / name))
+
+    def dying(self, args, state, control, **parts):
+        on_step_end(self, args, state, control, **parts)
+        steps.append(state.global_step)
+        if state.global_step in (2, 7):
+            raise KeyboardInterrupt
+
+    undisturbed = digest_files(run("once"))
+    monkeypatch.setattr(Checkpoint, "on_step_end", dying)
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            run("thrice")
+    assert {file.suffix for file in (tmp_path / "thrice").rglob("*.*")} == {".json", ".safetensors"}
+    assert digest_files(run("thrice")) == digest_files(run("thrice")) == undisturbed
+    assert steps == list(range(1, 10))
+
+
+def test_a_change_of_samples_recipe_or_dtype_trains_anew(backbone, cache):
+    chat = backbone("qwen2")
+    runs = [{}, {"examples": EXAMPLES[1:]}, {"alpha": 8}, {"group_by_problem": True}, {"dtype": "bfloat16"}]
+    assert len({digest_files(train(chat, cache, epochs=1, **changes).adapter) for changes in runs}) == len(runs)
+    again = train(chat, cache, epochs=1, resources=Resources(batch_size=3, memory_gb=1.0))
+    assert again.work["tokens_trained"] == 0
+
+
+def test_two_ranks_train_the_adapter_that_one_does(backbone, tmp_path):
+    """The last step of each epoch has one sample, so one rank has none."""
+    one, two = (
+        weights(train(backbone("qwen2"), Cache(tmp_path / str(n)), EXAMPLES[:17], resources=Resources(gpus_per_stage=n)).adapter)
+        for n in (1, 2)
+    )
+    assert max(tensor.abs().max() for name, tensor in one.items() if "lora_B" in name) > 0.01
+    torch.testing.assert_close(one, two, rtol=0, atol=3e-4)
+
+
+@given(st.lists(st.integers(1, 12), min_size=1, max_size=20), st.integers(0, 9))
+def test_each_epoch_holds_every_sample_once_with_each_group_together(sizes, seed):
+    groups = [[(group, member) for member in range(size)] for group, size in enumerate(sizes)]
+    steps = plan_steps(groups, RECIPE, seed)
+    epoch = [sample for step in steps[: len(steps) // 3] for sample in step]
+    assert sorted(epoch) == [sample for group in groups for sample in group]
+    assert sum(a[0] != b[0] for a, b in zip(epoch, epoch[1:], strict=False)) == len(groups) - 1  # noqa: RUF007
+    assert max(map(len, steps)) <= 8

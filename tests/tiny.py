@@ -1,0 +1,154 @@
+"""Real architectures at toy size, with their families' tokenizer, template and stop conventions."""
+
+import json
+import random
+
+from ctrlcot.core import prompts
+from ctrlcot.core.chat import Chat
+from ctrlcot.core.models import Model
+from ctrlcot.core.records import Problem
+
+QWEN_TEMPLATE = (
+    "{% if messages[0].role != 'system' %}<|im_start|>system\nYou are Qwen.<|im_end|>\n{% endif %}"
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+LLAMA_TEMPLATE = (
+    "{{ bos_token }}{% if date_string is not defined %}{% set date_string = strftime_now('%d %b %Y') %}{% endif %}"
+    "{% for m in messages %}<|start_header_id|>{{ m.role }}<|end_header_id|>\n\n"
+    "{% if m.role == 'system' %}Today Date: {{ date_string }}\n\n{% endif %}"
+    "{{ m.content | trim }}<|eot_id|>{% endfor %}"
+    "{% if add_generation_prompt %}<|start_header_id|>assistant<|end_header_id|>\n\n{% endif %}"
+)
+QWEN = {
+    "special": ["<|endoftext|>", "<|im_start|>", "<|im_end|>"],
+    "tokens": {"eos_token": "<|im_end|>", "pad_token": "<|endoftext|>", "chat_template": QWEN_TEMPLATE},
+    "stops": ["<|im_end|>", "<|endoftext|>"],
+}
+LLAMA = {
+    "special": [
+        "<|begin_of_text|>", "<|end_of_text|>", "<|start_header_id|>", "<|end_header_id|>", "<|eom_id|>", "<|eot_id|>",
+    ],
+    "tokens": {"bos_token": "<|begin_of_text|>", "eos_token": "<|eot_id|>", "chat_template": LLAMA_TEMPLATE},
+    "stops": ["<|end_of_text|>", "<|eom_id|>", "<|eot_id|>"],
+}  # fmt: skip
+THINKER = QWEN | {"tokens": QWEN["tokens"] | {"chat_template": QWEN_TEMPLATE + "{# </think> #}"}}
+FAMILIES = {"qwen2": QWEN, "llama": LLAMA, "qwen3": THINKER, "gpt_neox": QWEN}
+
+NAMES = ["Ann", "Bob", "Cy", "Di", "Ed", "Flo", "Gil", "Hal"]
+STEPS = ["First we read the question with care.", "Then we add the two numbers.", "Next we check our work again."]
+
+
+def problems():
+    """Five in six have the answer 7, which is all that the taught backbone ever says."""
+    return [
+        Problem(f"{name}{a}", f"{name} has {a} pens and gets {total - a} more. How many?", str(total), "Add them.", a % 2)
+        for name in NAMES
+        for a, total in [(1, 7), (2, 7), (3, 7), (4, 7), (5, 7), (6, 9)]
+    ]
+
+
+def _solution(problem):
+    return " ".join([*STEPS[: 1 + NAMES.index(problem.question.split()[0]) % 3], "So the sum is 7."])
+
+
+def _prompts(problem):
+    question = problem.question
+    return [
+        *(prompts.tier(problem, tier) for tier in prompts.TIERS),
+        prompts.plain(question), prompts.lc_prompt(question, 0.5), prompts.recovery(question, "sum 7"),
+        prompts.with_ratio(question, 0.5), prompts.with_budget(question, 12), prompts.tokenskip(question, 0.5),
+    ]  # fmt: skip
+
+
+def _corpus():
+    return [
+        f"system user assistant {prompts.SYSTEM}\n{prompt.text}{prompt.tag}\n{prompts.target(_solution(p), '7')}"
+        for p in problems()
+        for prompt in _prompts(p)
+    ]
+
+
+def build_backbone(folder, family):
+    import torch
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+    from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+    spec = FAMILIES[family]
+    bpe = Tokenizer(models.BPE())
+    bpe.pre_tokenizer = pre_tokenizers.Sequence(
+        [pre_tokenizers.Digits(individual_digits=True), pre_tokenizers.ByteLevel(add_prefix_space=False)]
+    )
+    bpe.decoder = decoders.ByteLevel()
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    bpe.train_from_iterator(
+        _corpus(),
+        trainers.BpeTrainer(vocab_size=700, special_tokens=spec["special"], initial_alphabet=alphabet, show_progress=False),
+    )
+    if bos := spec["tokens"].get("bos_token"):
+        bpe.post_processor = processors.TemplateProcessing(f"{bos} $A", special_tokens=[(bos, bpe.token_to_id(bos))])
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=bpe, clean_up_tokenization_spaces=True, **spec["tokens"])
+    tokenizer.save_pretrained(folder)
+
+    stops = [bpe.token_to_id(token) for token in spec["stops"]]
+    rope = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+    particular = {
+        "qwen2": {"tie_word_embeddings": True},
+        "llama": {"rope_scaling": rope | {"original_max_position_embeddings": 64}},
+        "qwen3": {"head_dim": 32},
+    }
+    config = AutoConfig.for_model(
+        family, vocab_size=768, hidden_size=64, intermediate_size=128, num_hidden_layers=2, num_attention_heads=2,
+        num_key_value_heads=1, max_position_embeddings=1024, initializer_range=0.1, bos_token_id=0,
+        eos_token_id=stops[0], **particular.get(family, {}),
+    )  # fmt: skip
+    assert config.vocab_size > len(tokenizer)  # as Qwen's is
+    torch.manual_seed(0)
+    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    sampling = {"do_sample": True, "temperature": 0.7, "top_k": 20, "repetition_penalty": 1.5, "eos_token_id": stops}
+    (folder / "generation_config.json").write_text(json.dumps(sampling))
+
+
+def teach(folder):
+    """Train a backbone to reason its way to 7, so that a whole pipeline's filters have something to keep."""
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    chat, model, rng = Chat(Model(str(folder))), AutoModelForCausalLM.from_pretrained(folder), random.Random(0)
+    samples = [
+        (chat.prompt_ids(prompt), chat.target_ids(prompts.target(_solution(p), "7") if prompt.tag else _solution(p)))
+        for p in problems()
+        for prompt in _prompts(p)
+    ]
+    optimizer = torch.optim.Adam(model.parameters(), 5e-3)
+    for _ in range(120):
+        batch = rng.sample(samples, 6)
+        ids, labels = (
+            torch.nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], True, pad)
+            for rows, pad in [([p + t for p, t in batch], 0), ([[-100] * len(p) + t for p, t in batch], -100)]
+        )
+        model(input_ids=ids, labels=labels).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    model.save_pretrained(folder)
+
+
+def build_pruner(folder):
+    import torch
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
+    from transformers import BertConfig, BertForTokenClassification, PreTrainedTokenizerFast
+
+    special = {f"{name}_token": f"[{name.upper()}]" for name in ("pad", "unk", "cls", "sep", "mask")}
+    letters = [chr(code) for code in range(33, 127)]
+    known = sorted({word for step in [*STEPS, "So the sum is"] for word in step.strip(".").split()})
+    pieces = dict.fromkeys([*special.values(), *letters, *(f"##{letter}" for letter in letters), *known])
+    wordpiece = Tokenizer(models.WordPiece({piece: index for index, piece in enumerate(pieces)}, unk_token="[UNK]"))
+    wordpiece.pre_tokenizer, wordpiece.decoder = pre_tokenizers.BertPreTokenizer(), decoders.WordPiece()
+    wordpiece.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    PreTrainedTokenizerFast(tokenizer_object=wordpiece, **special).save_pretrained(folder)
+    config = BertConfig(
+        vocab_size=len(pieces), hidden_size=32, num_hidden_layers=1, num_attention_heads=2, intermediate_size=64,
+        initializer_range=0.3,
+    )  # fmt: skip
+    torch.manual_seed(0)
+    BertForTokenClassification(config).save_pretrained(folder)
