@@ -165,4 +165,6 @@ class Pruner:
 
 def grade(golds: Sequence[str], outputs: Sequence[str]) -> list[bool]:
     """Whether each output ends on its gold answer. One that takes too long to compare counts as wrong."""
-    return [verdict.correct for verdict in grader.grade(_many("golds", golds), _many("outputs", outputs))]
+    if len(_many("golds", golds)) != len(_many("outputs", outputs)):
+        raise UserError(f"there are {len(golds)} golds and {len(outputs)} outputs; give one gold for each output")
+    return [verdict.correct for verdict in grader.grade(golds, outputs)]

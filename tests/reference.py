@@ -12,7 +12,11 @@ from tests import tiny
 PROMPTS = [
     prompt
     for problem in tiny.problems()[::9]
-    for prompt in (prompts.plain(problem.question), prompts.with_budget(problem.question, 5), prompts.tier(problem, "Concise"))
+    for prompt in (
+        prompts.plain(problem.question),
+        prompts.with_budget(problem.question, 5),
+        prompts.tier(problem, "Concise"),
+    )
 ]
 CAPS = [3 + 7 * index % 20 for index in range(len(PROMPTS))]
 

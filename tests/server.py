@@ -17,7 +17,11 @@ def serving(respond):
             content = json.dumps(reply).encode()
             with suppress(ConnectionError):
                 self.send_response(status)
-                for header in {"Content-Type": "application/json", "Content-Length": len(content), **dict(*headers)}.items():
+                for header in {
+                    "Content-Type": "application/json",
+                    "Content-Length": len(content),
+                    **dict(*headers),
+                }.items():
                     self.send_header(*header)
                 self.end_headers()
                 if self.command != "HEAD":

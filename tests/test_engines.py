@@ -20,7 +20,7 @@ from tests.reference import CAPS, PROMPTS, greedy, opened, random_adapter
 def test_outputs_are_greedy_whatever_the_generation_config_and_the_batch(backbone, family):
     chat = backbone(family)
     # Any of several stop ids ends a row, so some that the model does write are made stop ids.
-    chat.stop_ids |= {ids[-1] for ids, _ in greedy(chat)[:2]}
+    chat.stop_ids |= {max((ids for ids, _ in greedy(chat)), key=lambda ids: len(set(ids)))[-1]}
     wanted = greedy(chat)
     assert {stopped for _, stopped in wanted} == {True, False}
     for size in (1, 11):
@@ -53,7 +53,9 @@ def test_a_real_model_gives_the_same_tokens_as_transformers():
 
 def test_the_memory_budget_bounds_the_cache(backbone, monkeypatch):
     sizes, admit = [], decoder._Batch.admit
-    monkeypatch.setattr(decoder._Batch, "admit", lambda batch, rows: (sizes.append(batch.cache.nbytes), admit(batch, rows)))
+    monkeypatch.setattr(
+        decoder._Batch, "admit", lambda batch, rows: (sizes.append(batch.cache.nbytes), admit(batch, rows))
+    )
     chat = backbone("qwen2")
     assert opened(chat, memory_gb=2**-11).generate(PROMPTS, CAPS, "") == greedy(chat)
     assert len(sizes) > 3 and max(sizes) <= 2**19

@@ -173,7 +173,9 @@ def test_teacher_traces_stop_once_there_are_enough(scripted):
 
 
 def test_recovery_is_judged_against_the_compressed_answer(scripted):
-    recovered = recover(scripted(lambda n, _: trace(9, n)), ["Problem 1?", "Problem 2?", "Problem 3?"], ["so 1", "so 8", "no"], 50)
+    recovered = recover(
+        scripted(lambda n, _: trace(9, n)), ["Problem 1?", "Problem 2?", "Problem 3?"], ["so 1", "so 8", "no"], 50
+    )
     assert [t.correct for t in recovered] == [True, False, False]
 
 

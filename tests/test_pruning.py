@@ -21,7 +21,10 @@ from ctrlcot.pruning.words import join, spans, words
 from tests import tiny
 from tests.conftest import SMOL, STOCK_BASE, read_jsonl
 
-texts = st.lists(st.sampled_from([*"12.,-=x{} \n\\", "so", r"\frac", "3.14", "é", "日"]), max_size=60).map("".join) | st.text()
+texts = (
+    st.lists(st.sampled_from([*"12.,-=x{} \n\\", "so", r"\frac", "3.14", "é", "日"]), max_size=60).map("".join)
+    | st.text()
+)
 RATIOS = [0.3, 0.5, 0.7, 1.0]
 
 
@@ -41,7 +44,7 @@ def test_cuts_are_nested_slices_of_the_original(text, rng):
 def test_dropping_a_word_never_joins_its_neighbours_or_splits_a_number():
     text = "3-4 is 1,250.75\nof x"
     assert words(text) == ["3", "-", "4", "is", "1,250.75", "of", "x"]
-    assert cut(text, [1, 0, 1, 0, 1, 0, 1], [0.73], len) == ["3 4 1,250.75\nx"]
+    assert cut(text, [1, 0, 1, 0, 1, 0, 1], [14 / len(text)], len) == ["3 4 1,250.75\nx"]
 
 
 def test_think_tags_survive_any_ratio(tiny_pruner, backbone, cache):
@@ -84,7 +87,9 @@ def test_we_rank_words_as_llmlingua_does():
     assert cut(text, Pruner(model).score([text])[0], [share], lambda piece: len(piece.split())) == [theirs]
 
 
-def test_llmlingua_works_offline_from_any_path_and_leaves_the_generators_alone(tiny_pruner, backbone, cache, monkeypatch):
+def test_llmlingua_works_offline_from_any_path_and_leaves_the_generators_alone(
+    tiny_pruner, backbone, cache, monkeypatch
+):
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("it went to the network"))
     text, before = " ".join(tiny.STEPS), (random.getstate(), torch.get_rng_state())
     options = LlmLingua(force_tokens=["question"], force_reserve_digit=True, drop_consecutive=True)

@@ -100,7 +100,9 @@ def test_the_adapter_is_the_one_that_stock_trl_trains_with_table_5s_settings(bac
     network = AutoModelForCausalLM.from_pretrained(chat.model.weights)
     set_seed(0)
     lora = LoraConfig(r=8, lora_alpha=16, target_modules="all-linear", task_type="CAUSAL_LM")
-    trainer = SFTTrainer(network, arguments, train_dataset=Dataset.from_list(rows), processing_class=chat.tokenizer, peft_config=lora)
+    trainer = SFTTrainer(
+        network, arguments, train_dataset=Dataset.from_list(rows), processing_class=chat.tokenizer, peft_config=lora
+    )
     trainer.train()
     trainer.model.save_pretrained(tmp_path / "theirs")
     torch.testing.assert_close(ours, weights(tmp_path / "theirs"), rtol=0, atol=3e-4)
@@ -112,7 +114,10 @@ def test_a_trained_adapter_writes_its_target_and_stops(backbone, family, cache):
     trained = train(chat, cache, [example], epochs=60, learning_rate=2e-2)
     (output,) = opened(chat, trained.adapter).generate([example.prompt], [30], "")
     assert (chat.decode(output.ids), output.stopped) == (example.target, True)
-    assert sorted(file.name for file in trained.adapter.iterdir()) == ["adapter_config.json", "adapter_model.safetensors"]
+    assert sorted(file.name for file in trained.adapter.iterdir()) == [
+        "adapter_config.json",
+        "adapter_model.safetensors",
+    ]
 
 
 def test_samples_over_the_limit_are_left_out_and_no_others(backbone, cache):
@@ -166,7 +171,11 @@ def test_a_change_of_samples_recipe_or_dtype_trains_anew(backbone, cache):
 def test_two_ranks_train_the_adapter_that_one_does(backbone, tmp_path):
     """The last step of each epoch has one sample, so one rank has none."""
     one, two = (
-        weights(train(backbone("qwen2"), Cache(tmp_path / str(n)), EXAMPLES[:17], resources=Resources(gpus_per_stage=n)).adapter)
+        weights(
+            train(
+                backbone("qwen2"), Cache(tmp_path / str(n)), EXAMPLES[:17], resources=Resources(gpus_per_stage=n)
+            ).adapter
+        )
         for n in (1, 2)
     )
     assert max(tensor.abs().max() for name, tensor in one.items() if "lora_B" in name) > 0.01

@@ -42,7 +42,9 @@ STEPS = ["First we read the question with care.", "Then we add the two numbers."
 def problems():
     """Five in six have the answer 7, which is all that the taught backbone ever says."""
     return [
-        Problem(f"{name}{a}", f"{name} has {a} pens and gets {total - a} more. How many?", str(total), "Add them.", a % 2)
+        Problem(
+            f"{name}{a}", f"{name} has {a} pens and gets {total - a} more. How many?", str(total), "Add them.", a % 2
+        )
         for name in NAMES
         for a, total in [(1, 7), (2, 7), (3, 7), (4, 7), (5, 7), (6, 9)]
     ]
@@ -83,7 +85,9 @@ def build_backbone(folder, family):
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     bpe.train_from_iterator(
         _corpus(),
-        trainers.BpeTrainer(vocab_size=700, special_tokens=spec["special"], initial_alphabet=alphabet, show_progress=False),
+        trainers.BpeTrainer(
+            vocab_size=700, special_tokens=spec["special"], initial_alphabet=alphabet, show_progress=False
+        ),
     )
     if bos := spec["tokens"].get("bos_token"):
         bpe.post_processor = processors.TemplateProcessing(f"{bos} $A", special_tokens=[(bos, bpe.token_to_id(bos))])

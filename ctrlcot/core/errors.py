@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NoReturn
 
 
 class UserError(Exception):
@@ -14,22 +15,27 @@ def first_line(error: BaseException) -> str:
     return next(iter(str(error).strip().splitlines()), type(error).__name__)[:200]
 
 
+def _fail(message: str) -> NoReturn:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(1)
+
+
 @contextmanager
 def one_line_errors() -> Iterator[None]:
     """Exit with one line, and no traceback, on faults that are not the program's."""
     try:
         yield
     except UserError as error:
-        sys.exit(f"Error: {error}")
+        _fail(str(error))
     except KeyboardInterrupt:
         print("Interrupted. Finished work is kept; run the same command to carry on.", file=sys.stderr)
         sys.exit(130)
     except Exception as error:
         # safetensors and PyTorch report these in their own error types.
         if "No space left on device" in str(error) or "Disk quota exceeded" in str(error):
-            sys.exit("Error: the disk is full; free some space (see `ctrlcot cache`) and run again to carry on")
+            _fail("the disk is full; free some space (see `ctrlcot cache`) and run again to carry on")
         if type(error).__name__ == "OutOfMemoryError":
-            sys.exit("Error: the GPU ran out of memory; lower resources.memory_gb, or use a smaller backbone")
+            _fail("the GPU ran out of memory; lower resources.memory_gb, or use a smaller backbone")
         if isinstance(error, OSError) and error.filename:
-            sys.exit(f"Error: {error.filename}: {error.strerror}")
+            _fail(f"{error.filename}: {error.strerror}")
         raise

@@ -20,7 +20,7 @@ _OTHER_COPIES = ["*/*", "consolidated*"]
 
 def tensor_shapes(folder: Path) -> dict[str, list[int]]:
     """The name and shape of every tensor in a model's or an adapter's folder."""
-    shapes = {}
+    shapes: dict[str, list[int]] = {}
     for file in folder.glob("*.safetensors"):
         with safe_open(file, "numpy") as tensors:
             shapes |= {name: tensors.get_slice(name).get_shape() for name in tensors.keys()}  # noqa: SIM118
@@ -83,14 +83,15 @@ class Model:
         if self.on_disk:
             return Path(self.name)
         from huggingface_hub import errors, snapshot_download
-        from tqdm import tqdm
+        from tqdm.auto import tqdm
 
         class FileCount(tqdm):
             """Hides "Fetching 6 files", which shows on every call. Downloads keep their own bars."""
 
             def __init__(self, *args: Any, **options: Any) -> None:
                 options.pop("name", None)
-                super().__init__(*args, **options | {"disable": options.get("unit") != "B"})
+                options["disable"] = options.get("unit") != "B"
+                super().__init__(*args, **options)
 
         try:
             return Path(

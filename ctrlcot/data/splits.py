@@ -54,7 +54,7 @@ def split(train: list[Problem], test: list[Problem] | None, dataset: Dataset) ->
 
 def load_splits(dataset: Dataset) -> dict[str, list[Problem]]:
     train = load_problems(dataset.train, "train", dataset.seed)
-    splits = split(train, dataset.test and load_problems(dataset.test, "test", dataset.seed), dataset)
+    splits = split(train, load_problems(dataset.test, "test", dataset.seed) if dataset.test else None, dataset)
     for name, source in dataset.other_tests.items():
         splits[f"others/{name}"] = problems = load_problems(source, name, dataset.seed)
         _refuse_leaks(name, problems, [*splits["a"], *splits["b"], *splits["validation"]])

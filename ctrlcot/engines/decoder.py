@@ -13,7 +13,7 @@ from ctrlcot.core.network import Tree, passes, spare_memory
 from ctrlcot.engines.base import Completion, Request, Setup
 
 # Beyond these, a larger batch is no faster for each token.
-_ROWS = {"cpu": 96, "cuda": 512}
+ROWS = {"cpu": 96, "cuda": 512}
 _PREFILL_TOKENS = {"cpu": 1024, "cuda": 4096}
 # Rows attend in bands, each as wide as its longest row. A GPU gains more from a single kernel.
 _BAND = {"cpu": 8, "cuda": 512}
@@ -115,7 +115,7 @@ def decode(network: Any, setup: Setup, requests: Sequence[Request]) -> Iterator[
     batch = _Batch(
         network,
         width=max(len(request.prompt) + request.cap for request in requests),
-        wanted=min(len(requests), setup.resources.batch_size or _ROWS[kind]),
+        wanted=min(len(requests), setup.resources.batch_size or ROWS[kind]),
         memory=spare_memory(network.device, setup.resources.memory_gb),
     )
     while waiting or batch.rows:
@@ -153,25 +153,3 @@ def decode_stock(network: Any, setup: Setup, requests: Sequence[Request]) -> Ite
         )
         for index, output in zip(indices, outputs[:, width:].tolist(), strict=True):
             yield index, setup.finish(output[: requests[index].cap])
-
-
-class _PrepackedLinear(torch.nn.Module):
-    def __init__(self, linear: torch.nn.Linear) -> None:
-        super().__init__()
-        self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), _ROWS["cpu"])
-        self.bias = linear.bias
-
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        return torch.ops.mkldnn._linear_pointwise(inputs, self.packed, self.bias, "none", [], "")
-
-
-def prepack_for_cpu(network: Any) -> Any:
-    """Lay out the linear layers' weights once for oneDNN. BLAS would do it again at every step."""
-    on_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX") and torch.backends.mkldnn.is_available()
-    ours = network.config._attn_implementation == "ctrlcot"
-    if network.device.type == "cpu" and network.dtype == torch.float32 and on_x86 and ours:
-        for parent in list(network.modules()):
-            for name, child in parent.named_children():
-                if type(child) is torch.nn.Linear:
-                    setattr(parent, name, _PrepackedLinear(child))
-    return network

@@ -14,7 +14,7 @@ class LocalEngine:
         self.setup = setup
 
     def identity(self) -> dict[str, Any]:
-        modules = ["engines/local.py", "engines/decoder.py", "core/network.py"]
+        modules = ["engines/local.py", "engines/decoder.py", "core/network.py", "core/onednn.py"]
         return {"device": hardware.device(), **computed_by(modules, ["torch", "transformers", "peft"])}
 
     def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:
@@ -26,8 +26,9 @@ class LocalEngine:
 
     @cached_property
     def network(self) -> Any:
-        from ctrlcot.core.network import load_network
-        from ctrlcot.engines.decoder import prepack_for_cpu
+        from ctrlcot.core.network import load_network, packable
+        from ctrlcot.core.onednn import prepack
+        from ctrlcot.engines.decoder import ROWS
 
         network = load_network(self.setup.chat.model, self.setup.dtype)
         if self.setup.adapter:
@@ -38,4 +39,4 @@ class LocalEngine:
                 # Merged into bfloat16 weights, much of a small update would be rounded away.
                 return adapted.get_base_model().eval()
             network = adapted.merge_and_unload()
-        return prepack_for_cpu(network.eval())
+        return prepack(network.eval(), ROWS["cpu"]) if packable(self.setup.chat.model.config) else network.eval()

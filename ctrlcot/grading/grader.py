@@ -85,7 +85,7 @@ def _symbolic(pairs: list[tuple[str, str]]) -> list[Verdict]:
 
     # Forked workers start with the parser loaded, and a stuck one can be killed and replaced.
     workers = min(hardware.cores(), len(pairs), 16)
-    with ProcessPool(workers, context=multiprocessing.get_context("fork")) as pool:  # type: ignore[arg-type]
+    with ProcessPool(workers, context=multiprocessing.get_context("fork")) as pool:
         try:
             futures = [pool.schedule(equivalent, pair, timeout=TIMEOUT_SECONDS) for pair in pairs]
             return [

@@ -26,6 +26,8 @@ def _parse(answer: str) -> list[Any]:
 def _apart(gold: Any, answer: Any) -> bool:
     """Whether two values differ in proportion. Math-Verify finds all very small numbers equal."""
     gold, answer = (value.rhs if isinstance(value, sympy.Eq) else value for value in (gold, answer))
+    if isinstance(gold, sympy.Interval) and isinstance(answer, sympy.Interval):
+        return _apart(gold.start, answer.start) or _apart(gold.end, answer.end)
     ordered = (sympy.Tuple, sympy.MatrixBase)
     if isinstance(gold, ordered) and isinstance(answer, ordered):
         return any(_apart(*pair) for pair in zip(gold, answer, strict=False))

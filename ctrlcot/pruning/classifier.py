@@ -12,6 +12,7 @@ from transformers import AutoModelForTokenClassification, AutoTokenizer
 from ctrlcot.core import hardware
 from ctrlcot.core.errors import UserError
 from ctrlcot.core.models import Model
+from ctrlcot.core.onednn import accelerate
 from ctrlcot.pruning.words import spans
 
 WINDOW = 512
@@ -33,6 +34,7 @@ class Classifier:
         self.network = AutoModelForTokenClassification.from_pretrained(
             model.weights, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
         ).to(hardware.device())
+        accelerate(self.network)
 
     def windows(self, text: str) -> list[Window]:
         """Windows of about equal size, which end at a sentence or line where one is near."""

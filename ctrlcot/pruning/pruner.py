@@ -13,7 +13,7 @@ from ctrlcot.core.models import Model
 from ctrlcot.pruning.select import cut
 
 STOCK = "microsoft/llmlingua-2-xlm-roberta-large-meetingbank"
-CODE = ["pruning/classifier.py", "pruning/words.py"]
+CODE = ["pruning/classifier.py", "pruning/words.py", "core/onednn.py"]
 
 
 class Pruner:

@@ -10,9 +10,8 @@ _WORD = re.compile(
     r"</?think>|\\[a-zA-Z]++|\\\S|(?:\d{1,3}(?:,\d{3}(?!\d))++|\d++)(?:\.\d++)?|[^\W\d_]++(?:['’][a-z]++)?|\S"
 )
 THINK_TAG = re.compile(r"(\n?</?think>\n*)")
-OPERATORS = frozenset(
-    [*"+-−*/×÷=<>≤≥≠^%", "\\times", "\\cdot", "\\div", "\\frac", "\\sqrt", "\\pm", "\\le", "\\ge", "\\leq", "\\geq", "\\neq"]
-)  # fmt: skip
+_COMMANDS = ("times", "cdot", "div", "frac", "sqrt", "pm", "le", "ge", "leq", "geq", "neq")
+OPERATORS = frozenset([*"+-−*/×÷=<>≤≥≠^%", *(f"\\{name}" for name in _COMMANDS)])
 
 
 def spans(text: str) -> list[Span]:

@@ -85,8 +85,8 @@ def _panel(axes: Axes, plot: Plot, points: list[Point]) -> None:
         x, y = [point[plot.x] for point in own], [point[plot.y] for point in own]
         (line,) = axes.plot(x, y, marker="osD^v*P"[number % 7], label=name, color=_COLOURS.get(name), zorder=3)
         if plot.y == "accuracy":
-            bounds = [[point[f"accuracy_{side}"] for point in own] for side in ("low", "high")]
-            axes.vlines(x, *bounds, color=line.get_color(), alpha=0.3, linewidth=1)
+            low, high = ([point[f"accuracy_{side}"] for point in own] for side in ("low", "high"))
+            axes.vlines(x, low, high, color=line.get_color(), alpha=0.3, linewidth=1)
     if plot.x == "budget":
         axes.axline((0, 0), slope=1, color="#999999", linestyle="--", label="As requested")
     if plot.x == "level":

@@ -70,7 +70,8 @@ def as_csv(tables: Sequence[Table]) -> str:
     columns = Table("", rows).columns
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    for values in [columns, *([row.get(name) for name in columns] for row in rows)]:
+    lines: list[list[Any]] = [columns, *([row.get(name) for name in columns] for row in rows)]
+    for values in lines:
         # A spreadsheet would run text that starts like this as a formula.
         writer.writerow(
             "'" + shown(v) if isinstance(v, str) and shown(v).startswith(tuple("=+-@")) else shown(v) for v in values

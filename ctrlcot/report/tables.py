@@ -102,7 +102,7 @@ def over_seeds(seeds: Sequence[Scores]) -> Scores:
         method: {
             strength: {"seeds": len(seeds)}
             | {
-                f"{name}{suffix}": round(statistic([seed[method][strength][name] for seed in seeds]), 2)  # type: ignore[operator]
+                f"{name}{suffix}": round(statistic([seed[method][strength][name] for seed in seeds]), 2)
                 for name in ("accuracy", "tokens")
                 for suffix, statistic in (("", fmean), ("_sd", stdev))
             }

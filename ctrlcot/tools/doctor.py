@@ -42,9 +42,8 @@ def _try_run(name: str, run: Run, resources: Resources, scratch: Path) -> None:
     say(f"ok  {name}: the adapter loads again")
     if not (stopped := sum(trace.stop == "end" for trace in traces)):
         raise UserError(f"{name}: none of {len(jobs)} outputs stopped within {run.cap} tokens; raise cap")
-    say(
-        f"ok  {name}: {stopped} of {len(jobs)} outputs stop by themselves, and {sum(t.usable for t in traces)} are right"
-    )
+    right = sum(trace.usable for trace in traces)
+    say(f"ok  {name}: {stopped} of {len(jobs)} outputs stop by themselves, and {right} are right")
 
 
 def examine() -> None:

@@ -39,7 +39,8 @@ def _results(run: str, kind: str, adapter: Path) -> Table:
             ]
             dataset = read_json(ARTIFACTS / "data" / run / MANIFEST)["params"][f"experiment.runs.{run}.dataset"]
             notes = [
-                f"On the test split of {dataset['name']}, with greedy decoding in {entry['identity']['dtype']}, on {entry['hardware']}.",
+                f"On the test split of {dataset['name']}, with greedy decoding in {entry['identity']['dtype']}.",
+                f"Hardware: {entry['hardware']}.",
                 "Acc. is in percent, and From and To bound its 95% interval. Tokens are those before the answer line.",
             ]
             return Table("Measured results", rows, notes)

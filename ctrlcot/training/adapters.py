@@ -46,7 +46,7 @@ def train_adapter(
 ) -> Trained:  # fmt: skip
     samples, groups = tokenize(chat, examples, recipe)
     dtype = hardware.resolve_dtype(dtype)
-    modules = ["training/lora.py", "training/backward.py", "training/loop.py", "core/network.py"]
+    modules = ["training/lora.py", "training/backward.py", "training/loop.py", "core/network.py", "core/onednn.py"]
     identity = {
         "backbone": chat.model.name,
         "weights": chat.model.fingerprint,

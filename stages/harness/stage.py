@@ -4,7 +4,6 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import reduce
 from importlib.metadata import distributions
 from pathlib import Path
 from time import monotonic
@@ -39,12 +38,10 @@ class _Noted:
         return getattr(self._section, key)
 
 
-def _lookup(params: Params, path: str) -> Any:
-    return reduce(
-        lambda at, key: at.get(key) if isinstance(at, dict) else getattr(at, key, None),
-        path.split("."),
-        params,
-    )
+def _lookup(at: Any, path: str) -> Any:
+    for key in path.split("."):
+        at = at.get(key) if isinstance(at, dict) else getattr(at, key, None)
+    return at
 
 
 def _stamp(path: Path) -> list[list[Any]]:

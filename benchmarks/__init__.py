@@ -1,0 +1,1 @@
+"""Our code timed beside its peers. docs/performance.md gives the method and the figures."""

@@ -1,0 +1,36 @@
+"""`make bench` and `make bench-gpu`."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from benchmarks import generate, grade, prune, train
+from benchmarks.measure import Rows
+from ctrlcot.core import hardware
+from ctrlcot.core.errors import UserError, one_line_errors
+from ctrlcot.core.files import read_json, write_json
+
+RESULTS = Path(__file__).with_name("results.json")
+ROWS: dict[str, dict[str, Callable[[], Rows]]] = {
+    "cpu": {"generate_cpu": generate.on_cpu, "prune": prune.run, "grade": grade.run, "train_cpu": train.on_cpu},
+    "gpu": {"train_gpu": train.on_gpu, "generate_gpu": generate.on_gpu},
+}
+
+
+@click.command()
+@click.argument("kind", type=click.Choice(list(ROWS)))
+@click.argument("names", nargs=-1, type=click.Choice([name for rows in ROWS.values() for name in rows]))
+def main(kind: str, names: tuple[str, ...]) -> None:
+    with one_line_errors():
+        if kind == "gpu" and not hardware.gpus():
+            raise UserError("there is no GPU here; run `make bench` for the CPU rows")
+        for name in (name for name in ROWS[kind] if name in names or not names):
+            rows = {key: row | {"hardware": hardware.describe()} for key, row in ROWS[kind][name]().items()}
+            click.echo(json.dumps(rows, indent=2))
+            write_json(RESULTS, read_json(RESULTS) | rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,112 @@
+"""A small real project, and running commands in it."""
+
+import csv
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from ruamel.yaml import YAML
+
+from ctrlcot.tools.init import init_project
+from tests import tiny
+
+
+class Project:
+    def __init__(self, root):
+        self.root = root
+        self.environment = os.environ | {
+            "PYTHONPATH": str(Path(__file__).with_name("audit")),
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "DVC_SITE_CACHE_DIR": str(root / ".cache/dvc"),
+            "MAKEFLAGS": "",
+            **{f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")},
+        }
+
+    def __truediv__(self, name):
+        return self.root / name
+
+    def start(self, *command):
+        return subprocess.Popen(
+            command, cwd=self.root, env=self.environment, text=True, start_new_session=True,
+            stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+        )  # fmt: skip
+
+    def run(self, *command, fails=False):
+        process = self.start(*command)
+        output = process.communicate()[0]
+        assert bool(process.returncode) == fails, output
+        return output
+
+    def ctrlcot(self, *arguments, fails=False):
+        return self.run("python3", "-m", "ctrlcot", *arguments, fails=fails)
+
+    def repro(self, *targets):
+        """The stages that ran."""
+        return stages_run(self.run("dvc", "repro", *targets))
+
+    def json(self, name):
+        return json.loads((self / name).read_text())
+
+    def work(self, stage, run="mine"):
+        return self.json(f"artifacts/{stage}/{run}/manifest.json")["work"]
+
+    def metrics(self):
+        return {file.name: file.read_bytes() for file in (self / "metrics").glob("table1.*")}
+
+    def params(self):
+        # Through JSON, so that an edit to one place does not reach the others that an anchor fed.
+        return json.loads(json.dumps(YAML(typ="safe").load(self / "params.yaml")))
+
+    def edit(self, path, **changes):
+        params = at = self.params()
+        for key in path.split("."):
+            at = at[key]
+        at.update(changes)
+        YAML().dump(params, self / "params.yaml")
+
+    def append(self, name, text):
+        with (self / name).open("a") as file:
+            file.write(text)
+
+    def commit(self):
+        self.run("git", "add", "--all")
+        self.run("git", "commit", "-qm", "Results")
+
+    def copy(self, root):
+        shutil.copytree(self.root, root, symlinks=True, dirs_exist_ok=True, ignore=shutil.ignore_patterns("dvc"))
+        return Project(root)
+
+
+def stages_run(output):
+    return set(re.findall(r"Running stage '([^']+)'", output))
+
+
+def write_problems(file, problems):
+    with file.open("w", newline="") as opened:
+        rows = [[problem.question, problem.gold, problem.reference, problem.level] for problem in problems]
+        csv.writer(opened).writerows([["Question", "Answer", "Solution", "Level"], *rows])
+
+
+def create(root, backbone, pruner):
+    """What `ctrlcot init` writes, with every size made small and every kind of variant switched on."""
+    problems = root.parent / f"{root.name}.csv"
+    write_problems(problems, tiny.problems()[:44])
+    init_project(root, str(backbone), str(problems), None, [])
+    write_problems(root / "data/other.csv", tiny.problems()[44:])
+    project = Project(root)
+    (project / ".cache").mkdir()
+    project.edit("experiment.lpd", cap=64, samples=8, pruner={"model": pruner.name, "watch": pruner.name})
+    project.edit(
+        "experiment.runs.mine", cap=64, hra_cap=64, ratios=[0.7, 1.0], strengths=["High", "Low"],
+        budgets={"High": 8}, bfr_budgets=[8, 30], tokenskip_scaled_cap=True, ablations=["dag"], min_ratios=[1.0],
+        more_seeds=[7], mild={"strengths": ["Low-"], "budgets": "auto"},
+        strong={"strengths": ["High+"], "budgets": {"High+": 4}, "tokenskip_ratios": [0.4, 1.0]},
+    )  # fmt: skip
+    project.edit("experiment.runs.mine.recipe", epochs=2, learning_rate=0.01)
+    project.edit("experiment.runs.mine.dataset", other_tests={"other": {"file": "data/other.csv"}})
+    project.edit("resources", checkpoint_seconds=0)
+    return project

@@ -1,0 +1,76 @@
+"""What happens around a stage: changed inputs, a full disk, GPUs and the launcher."""
+
+import json
+import os
+
+import pytest
+
+
+def stage_with(project, body):
+    (project / "stages/trial.py").write_text(
+        f"import os, time\nfrom pathlib import Path\n\ndef run(stage):\n    {body}\n"
+    )
+
+
+def executable(project, name, script):
+    file = project / f".cache/bin/{name}"
+    file.parent.mkdir(exist_ok=True)
+    file.write_text(f"#!/bin/sh\n{script}\n")
+    file.chmod(0o755)
+    project.environment["PATH"] = f"{file.parent}{os.pathsep}{project.environment['PATH']}"
+
+
+def give_gpus(project, count, mib):
+    rows = "\n".join(f"{index}, GPU-{index}abc, Test GPU, {mib}, 8.9" for index in range(count))
+    executable(project, "nvidia-smi", f"echo '{rows}'")
+    del project.environment["CUDA_VISIBLE_DEVICES"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "changed"),
+    [
+        ("os.system('sed -i s/hra_cap:.64/hra_cap:\\\\ 65/ params.yaml')", "experiment.runs.mine.hra_cap"),
+        ("Path('data/train.csv').write_text('other')", "data/train.csv"),
+        ("Path('ctrlcot/core/prompts.py').write_text('X = 1')", "ctrlcot/core/prompts.py"),
+        ("Path('ctrlcot/report/stats.py').write_text('X = 1')", None),
+    ],
+)  # fmt: skip
+def test_a_stage_whose_inputs_changed_while_it_ran_publishes_nothing(new, edit, changed):
+    stage_with(new, f"import ctrlcot.core.prompts; stage.params.hra_cap; stage.watch(Path('data/train.csv')); {edit}")
+    output = new.run("stages/harness/run", "trial", "mine", fails=bool(changed))
+    assert (new / "artifacts/trial/mine").exists() == (not changed)
+    assert not changed or output.startswith(f"Error: {changed} changed while `trial` ran")
+
+
+def test_a_full_disk_gives_one_line_and_leaves_no_half_output(new):
+    stage_with(new, "(stage.out / 'half').write_text('x'); Path('/dev/full').write_text('x')")
+    assert new.run("stages/harness/run", "trial", "mine", fails=True).startswith("Error: the disk is full")
+    assert not [file for file in (new / "artifacts").rglob("*") if file.is_file()]
+
+
+def test_stages_side_by_side_get_a_gpu_each_and_wait_when_there_is_none(new):
+    give_gpus(new, 2, 24564)
+    stage_with(new, "a = time.time(); time.sleep(2); print([os.environ['CUDA_VISIBLE_DEVICES'], a, time.time()])")
+    running = [new.start("stages/harness/run", "trial", key, "--gpu") for key in "abc"]
+    held = sorted(json.loads(process.communicate()[0].replace("'", '"')) for process in running)
+    assert {gpu for gpu, _, _ in held} == {"0", "1"}
+    assert all(a[0] != b[0] or a[2] <= b[1] for a, b in zip(held, held[1:], strict=False))  # noqa: RUF007
+    new.edit("resources", gpus_per_stage=3)
+    assert "but 2 GPUs are visible" in new.run("stages/harness/run", "trial", "a", "--gpu", fails=True)
+
+
+def test_a_backbone_too_large_for_the_card_is_refused_before_it_loads(new):
+    give_gpus(new, 1, 0)
+    output = new.run("make", "table1", fails=True)
+    assert "and the GPU has 0 GB; use a smaller backbone" in output
+    assert "Traceback" not in output and not (new / "artifacts/teacher_traces").exists()
+
+
+def test_a_launcher_gets_the_model_stages_and_stays_out_of_the_lock(finished):
+    executable(finished, "srun", 'echo "$@" >> .cache/launched; shift; exec "$@"')
+    finished.edit("resources", launcher="srun --gres=gpu:1")
+    assert finished.repro("table1") == set()
+    finished.run("dvc", "repro", "--single-item", "--force", "hra@mine", "pool@mine")
+    (launched,) = (finished / ".cache/launched").read_text().splitlines()
+    assert launched.startswith("--gres=gpu:1 env") and launched.endswith("stages/harness/run hra mine --gpu")
+    assert "srun" not in (finished / "dvc.lock").read_text()

@@ -1,0 +1,115 @@
+"""`make table1` on a tiny model, and what real DVC reruns after each kind of change."""
+
+import json
+import shutil
+
+from tests.conftest import read_jsonl
+from tests.pipeline.project import stages_run
+
+RUN = "experiment.runs.mine"
+
+
+def at(run, names):
+    return {f"{name}@{run}" for name in names.split()}
+
+
+def test_every_row_is_computed_from_kept_outputs_and_no_ablation_runs(table1):
+    scores, traces = (
+        table1.json("metrics/table1.json")["mine"],
+        read_jsonl(table1 / "artifacts/grade/mine/traces.jsonl"),
+    )
+    graded = ["LC-Prompt", "Truncation", "TokenSkip", "TokenSkip (scaled cap)", "CtrlCoT"]
+    assert {m: list(cells) for m, cells in scores.items()} == {"Original": ["-"], "BFR": ["-"]} | {
+        method: ["High", "Low"] for method in graded
+    }
+    for method, cells in scores.items():
+        for strength, cell in cells.items():
+            own = [trace for trace in traces if (trace["method"], trace["variant"]) == (method, strength)]
+            assert cell["accuracy"] == round(100 * sum(trace["correct"] for trace in own) / 9, 2)
+            assert cell["tokens"] == round(sum(trace["tokens"] for trace in own) / 9, 2)
+    assert scores["Original"]["-"]["accuracy"] > 0
+    assert scores["CtrlCoT"]["High"]["tokens"] != scores["Original"]["-"]["tokens"] != scores["BFR"]["-"]["tokens"]
+    assert scores["CtrlCoT"]["High"]["teacher"] == "rules"
+    log = (table1 / ".cache/table1.log").read_text()
+    assert (table1 / "metrics/table1.md").read_text() in log
+    assert "HRA's answer filter kept" in log
+    assert "hra@mine" in stages_run(log) and "ablations@mine" not in stages_run(log)
+
+
+def test_a_manifest_gives_each_results_provenance(table1):
+    manifest = table1.json("artifacts/eval_bcr/mine/manifest.json")
+    (entry,) = manifest["cache"].values()
+    assert list(manifest["models"].values()) == [entry["identity"]["weights"]]
+    assert (entry["identity"]["engine"], entry["identity"]["dtype"]) == ("LocalEngine", "float32")
+    assert "torch" in manifest["packages"] and "cores" in manifest["hardware"] and manifest["seconds"] > 0
+    assert table1.json("artifacts/train_bcr/mine/manifest.json")["params"][f"{RUN}.seed"] == 42
+    assert list(table1.json("artifacts/data/mine/manifest.json")["data"]["files"]) == [
+        "data/train.csv",
+        "data/other.csv",
+    ]
+
+
+def test_a_second_call_and_a_batch_size_run_nothing_and_a_report_edit_runs_no_model(finished):
+    finished.edit("resources", batch_size=3)
+    assert stages_run(finished.run("make", "table1")) == set()
+    finished.append("ctrlcot/report/table.py", "X = 1\n")
+    assert finished.repro("table1") == {"table1"}
+
+
+def test_a_comment_costs_no_generation_or_training(finished):
+    for module in ("engines/decoder.py", "training/lora.py"):
+        finished.append(f"ctrlcot/{module}", "# A comment.\n")
+    assert at("mine", "hra train_mcg") <= finished.repro("train_mcg@mine")
+    assert finished.work("hra")["rows_generated"] == finished.work("train_mcg")["tokens_trained"] == 0
+
+
+def test_a_new_ratio_reruns_neither_hra_nor_a_baseline(finished):
+    finished.edit(RUN, ratios=[0.7, 0.9, 1.0])
+    ran = finished.repro("table1")
+    assert at("mine", "prune train_mcg dag pool") <= ran
+    assert ran <= at("mine", "prune train_mcg dag pool train_bcr eval_bcr bfr_data train_bfr eval_bfr grade") | {
+        "table1"
+    }
+
+
+def test_a_new_backbone_reruns_nothing_of_the_old_one_even_side_by_side(finished, taught, tmp_path):
+    other = str(shutil.copytree(taught, tmp_path / "other"))
+    run = finished.params()["experiment"]["runs"]["mine"]
+    finished.edit("experiment.runs", other=run | {"backbone": {"model": other, "watch": other}})
+    before = finished.json("metrics/table1.json")
+    ran = stages_run(finished.run("make", "-j2", "table1"))
+    assert {name for name in ran if not name.endswith("@other")} == {"table1"}
+    assert finished.json("metrics/table1.json") == {"mine": before["mine"], "other": before["mine"]}
+    finished.run("git", "checkout", "params.yaml")
+    finished.repro("table1")
+    assert finished.json("metrics/table1.json") == before
+
+
+def test_a_new_budget_generates_just_its_rows_and_the_diff_shows_just_its_figures(finished):
+    finished.edit(f"{RUN}.budgets", Mid=19)
+    assert finished.repro("table1") == at("mine", "eval_bcr grade") | {"table1"}
+    assert finished.work("eval_bcr")["rows_generated"] == len(read_jsonl(finished / "artifacts/data/mine/test.jsonl"))
+    finished.commit()
+    ((file, changes),) = json.loads(finished.run("dvc", "metrics", "diff", "HEAD~", "HEAD", "--json", "-q")).items()
+    assert file == "metrics/table1.json"
+    assert changes and all(key.startswith("mine.CtrlCoT.Mid.") for key in changes)
+
+
+def test_new_problems_or_weights_are_noticed(finished, taught, tmp_path):
+    model = shutil.copytree(taught, tmp_path / "model")
+    finished.edit(f"{RUN}.backbone", model=str(model), watch=str(model))
+    finished.repro("backbone@mine")
+    pinned = finished.json("artifacts/backbone/mine/model.json")
+    weights = model / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-4] + bytes(4))
+    finished.append("data/train.csv", "What is 3 + 4?,7\n")
+    assert finished.repro("data@mine", "backbone@mine") == at("mine", "data backbone")
+    assert finished.json("artifacts/backbone/mine/model.json") != pinned
+    assert "trained on another backbone" in finished.ctrlcot("solve", "Hi", "--run", "mine", fails=True)
+
+
+def test_a_filter_that_keeps_nothing_stops_the_run_with_the_remedy(finished):
+    finished.edit(RUN, hra_cap=2)
+    output = finished.run("dvc", "repro", "hra@mine", fails=True)
+    assert "Error: HRA's answer filter kept 0 of" in output and "raise hra_cap" in output
+    assert "Traceback" not in output and not (finished / "artifacts/hra/mine").exists()

@@ -1,0 +1,80 @@
+"""The commands that work on a project."""
+
+import re
+
+import pytest
+
+from ctrlcot import Pruner, Reasoner, UserError
+from ctrlcot.tools.export import export_run
+from tests.conftest import read_jsonl, write_jsonl
+
+QUESTION = "Ava has 3 pens and buys 4 more. How many pens does Ava have now?"
+
+
+@pytest.mark.parametrize(("kind", "merge", "budget"), [("bfr", False, None), ("bcr", True, 100)])
+def test_the_cards_own_code_gives_the_answer_that_solve_gives(finished, kind, merge, budget, monkeypatch, capsys):
+    monkeypatch.chdir(finished.root)
+    export_run("mine", finished / "out", kind, merge)
+    (ours,) = Reasoner.load(run="mine").solve([QUESTION], budget)
+    assert Reasoner.load("out").solve([QUESTION], budget) == [ours]
+    with pytest.raises(UserError, match="budget"):
+        Reasoner.load("out").solve([QUESTION], None if budget else 5)
+    with pytest.raises(UserError, match="not empty"):
+        export_run("mine", finished / "out", kind, merge)
+
+    card = (finished / "out/README.md").read_text()
+    measured = finished.json("metrics/table1.json")["mine"]["BFR" if kind == "bfr" else "CtrlCoT"]
+    assert all(f"{cell['tokens']:.2f}" in card for cell in measured.values())
+    monkeypatch.chdir("out")
+    capsys.readouterr()
+    exec(re.search(r"```python\n(.*?)```", card, re.DOTALL)[1], {})
+    assert capsys.readouterr().out == ours.output + "\n"
+
+
+def test_solve_gives_the_outputs_that_the_tables_were_made_from(finished):
+    traces = [t for t in read_jsonl(finished / "artifacts/eval_bcr/mine/traces.jsonl") if t["variant"] == "High"]
+    write_jsonl(finished / "in.jsonl", [{"question": trace["question"]} for trace in traces])
+    options = ["--run", "mine", "--budget", "8", "--max-new-tokens", "64"]
+    finished.ctrlcot("solve", "--file", "in.jsonl", "-o", "out.jsonl", *options)
+    solved = read_jsonl(finished / "out.jsonl")
+    assert [(row["output"], row["tokens"]) for row in solved] == [(t["output"], t["tokens"]) for t in traces]
+    assert (
+        finished.ctrlcot("solve", "Hi", "--run", "min", fails=True)
+        == "Error: no run `min` has been trained here; use mine\n"
+    )
+
+
+def test_prune_defaults_to_the_projects_own_pruner_once_there_is_one(table1, new, tiny_pruner, taught):
+    assert Pruner.load(project=new.root).model.name == tiny_pruner.name
+    pruner = Pruner.load(project=table1.root)
+    assert (pruner.model.folder, pruner.vocabulary.folder) == (table1 / "artifacts/train_pruner/lpd/model", taught)
+
+
+def test_clearing_the_cache_spares_what_results_use_and_unfinished_work(finished):
+    def adapters():
+        return set(finished.root.glob(".cache/ctrlcot/v1/adapters/*"))
+
+    finished.run("dvc", "repro", "--single-item", "--force", "train_bfr@mine")
+    (old,) = finished.json("artifacts/train_bfr/mine/manifest.json")["cache"]
+    finished.edit("experiment.runs.mine", seed=1)
+    finished.run("dvc", "repro", "--single-item", "train_bfr@mine")
+    (finished / ".cache/ctrlcot/v1/adapters/unfinished").mkdir()
+    before = adapters()
+    assert "Unused, MB" in finished.ctrlcot("cache") and adapters() == before
+    finished.ctrlcot("cache", "--clear")
+    assert before - adapters() == {finished / f".cache/ctrlcot/{old}"}
+
+
+def test_plan_lists_what_follows_a_change(finished):
+    finished.edit("experiment.runs.mine", bfr_budgets=[8, 20, 30])
+    rows = re.findall(r"^\| (\S+) .*?([\d.]*) \|$", finished.ctrlcot("plan").replace("\\", ""), re.MULTILINE)[1:]
+    stages = [f"{name}@mine" for name in ("bfr_data", "train_bfr", "eval_bfr", "eval_bcr", "grade")]
+    assert {name for name, _ in rows} == {*stages, "table1", "Total"}
+    assert float(dict(rows)["Total"]) > 0
+
+
+def test_doctor_finds_a_backbone_that_does_not_stop(new):
+    new.edit("experiment.runs.mine", cap=2)
+    output = new.ctrlcot("doctor", fails=True)
+    assert "a training step on the longest sample" in output and "the adapter loads again" in output
+    assert output.endswith("outputs stopped within 2 tokens; raise cap\n")

@@ -1,0 +1,38 @@
+"""The GPU rows at toy size on the CPU. They check that both sides compute the same, and time nothing."""
+
+import pytest
+
+from benchmarks import generate, inputs, train
+from benchmarks.measure import row
+from ctrlcot.core.errors import UserError
+
+TOY = inputs.QWEN_7B | {
+    "vocab_size": 512, "hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2,
+    "num_attention_heads": 4, "num_key_value_heads": 2, "initializer_range": 0.1, "dtype": "float32",
+}  # fmt: skip
+
+
+@pytest.fixture(autouse=True)
+def in_this_process(monkeypatch):
+    for module in (generate, train):
+        monkeypatch.setattr(module, "isolated", lambda function, *arguments: (function(*arguments), 0))
+
+
+def test_every_generator_writes_the_same_tokens():
+    rows = generate.on_gpu(TOY, (3, 40), 0.05)
+    assert {name: (own["prompts"], own["same_outputs"]) for name, own in rows.items()} == {
+        "generate_gpu_small": (3, 1), "generate_gpu": (40, 1), "generate_gpu_continuous": (40, 1),
+    }  # fmt: skip
+
+
+def test_our_paper_recipe_reaches_the_stock_trainers_loss():
+    rows = train.on_gpu(TOY, (1, 4), 0.1, (train.PAPERS, "batch 8, grouped by length"))
+    assert {"train_gpu", "train_gpu_paper", "train_gpu_small"} < set(rows)
+    paper = rows["train_gpu_paper_against_paper_small"]
+    assert paper["loss"] == pytest.approx(paper["peer_loss"], abs=1e-3)
+
+
+def test_sides_that_disagree_give_no_figure():
+    assert row(100, "tokens", 2, 5) == {"ours": 50, "peer": 20, "ratio": 2.5, "unit": "tokens/s", "tokens": 100}
+    with pytest.raises(UserError, match="cannot be compared"):
+        generate._against(([[1], [2]], 1), ([[1], [3]], 1), "float32", "")

@@ -1,0 +1,42 @@
+import os
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+from tests.conftest import ROOT
+
+
+def test_a_wheel_carries_the_repositorys_own_pipeline_into_a_new_project(tmp_path, taught):
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+    (tmp_path / "site/ctrlcot/from_the_wheel.txt").touch()
+    command = [sys.executable, "-m", "ctrlcot", "init", "new", "--model", taught]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}, check=True)
+    project = tmp_path / "new"
+    assert (project / "ctrlcot/from_the_wheel.txt").exists() and not (project / "ctrlcot/template").exists()
+    for name in ("dvc.yaml", "Makefile", "stages/hra.py", "ctrlcot/report/page.html", ".dvc/config"):
+        assert (project / name).read_bytes() == (ROOT / name).read_bytes()
+    subprocess.run(["stages/harness/run", "data", "mine"], cwd=project, check=True)
+    assert (project / "artifacts/data/mine/test.jsonl").exists()
+
+
+def test_the_dockerfile_passes_hadolint():
+    result = subprocess.run([Path(sys.executable).with_name("hadolint"), ROOT / "Dockerfile"], capture_output=True)
+    assert result.returncode == 0, result.stdout
+
+
+def test_the_lock_holds_the_images_pytorch_and_no_address():
+    lock = (ROOT / "requirements.lock").read_text()
+    in_image = re.search(r"FROM pytorch/pytorch:([\d.]+)-cuda12\.4", (ROOT / "Dockerfile").read_text())[1]
+    assert f"\ntorch=={in_image}\n" in lock and "://" not in lock
+
+
+def test_telemetry_is_off_before_any_library_loads():
+    script = """if True:
+        import os, ctrlcot, huggingface_hub.constants as hub
+        print(hub.HF_HUB_DISABLE_TELEMETRY, os.environ["VLLM_NO_USAGE_STATS"])
+    """
+    clean = {"PATH": os.environ["PATH"]}
+    assert subprocess.check_output([sys.executable, "-c", script], env=clean, text=True) == "True 1\n"

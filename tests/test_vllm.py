@@ -1,0 +1,91 @@
+"""Real vLLM, in process and as a server. Run with `make test-vllm`."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from ipaddress import ip_address
+
+import psutil
+import pytest
+from safetensors.torch import load_file, save_file
+
+from ctrlcot.core import prompts
+from ctrlcot.core.chat import Chat
+from ctrlcot.core.errors import UserError
+from ctrlcot.core.models import Model
+from tests.conftest import SMOL
+from tests.reference import CAPS, PROMPTS, greedy, opened, random_adapter
+
+pytestmark = pytest.mark.vllm
+VLLM = {"engine": "vllm"}
+
+
+@pytest.fixture(autouse=True)
+def small_cache(monkeypatch):
+    monkeypatch.setenv("VLLM_CPU_KVCACHE_SPACE", "1")
+
+
+@pytest.mark.parametrize("family", ["qwen2", "llama"])
+def test_outputs_are_greedy_and_end_at_any_stop_id(backbone, family):
+    chat = backbone(family)
+    chat.stop_ids |= {ids[-1] for ids, _ in greedy(chat)[:2]}
+    assert opened(chat, decoding=VLLM).generate(PROMPTS, CAPS, "") == greedy(chat)
+
+
+def test_a_real_model_gives_the_same_tokens_as_transformers():
+    chat, given = Chat(Model(SMOL)), [prompts.plain("What is 2 + 3?"), prompts.with_budget("What is 7 * 3?", 9)]
+    assert opened(chat, decoding=VLLM).generate(given, [20, 12], "") == greedy(chat, given, [20, 12])
+
+
+def test_each_adapter_answers_for_itself_even_at_the_same_path(backbone, tmp_path):
+    chat, seen = backbone("qwen2"), []
+    for seed in (0, 1):
+        adapter = random_adapter(chat, tmp_path, seed)
+        seen.append(opened(chat, adapter, decoding=VLLM).generate(PROMPTS, CAPS, ""))
+        assert seen[-1] == greedy(chat, adapter=adapter)
+    assert greedy(chat) != seen[0] != seen[1]
+
+
+def test_an_adapter_with_foreign_module_names_is_refused(backbone, tmp_path):
+    chat = backbone("qwen2")
+    weights = random_adapter(chat, tmp_path, 0) / "adapter_model.safetensors"
+    save_file({name.replace("layers", "language_model.layers"): w for name, w in load_file(weights).items()}, weights)
+    with pytest.raises(UserError, match="train it on this backbone"):
+        opened(chat, tmp_path, decoding=VLLM).generate(PROMPTS, CAPS, "")
+
+
+def test_nothing_listens_beyond_loopback(backbone):
+    opened(backbone("qwen2"), decoding=VLLM).generate(PROMPTS[:1], [2], "")
+    listening = [link.laddr.ip for link in psutil.Process().net_connections() if link.status == "LISTEN"]
+    assert all(ip_address(address).is_loopback for address in listening), listening
+
+
+def test_the_openai_client_gets_the_same_text_from_vllms_own_server(taught, tmp_path):
+    chat = Chat(Model(str(taught)))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    script = (
+        "import runpy; from ctrlcot.engines.vllm import keep_on_loopback; keep_on_loopback(1); "
+        "runpy.run_module('vllm.entrypoints.openai.api_server', run_name='__main__')"
+    )
+    options = f"--host 127.0.0.1 --port {port} --dtype float32 --enable-lora --disable-frontend-multiprocessing"
+    server = subprocess.Popen(
+        [sys.executable, "-c", script, "--model", taught, "--swap-space", "0", *options.split()],
+        env=os.environ | {"VLLM_ALLOW_RUNTIME_LORA_UPDATING": "True"},
+    )
+    try:
+        while socket.socket().connect_ex(("127.0.0.1", port)) if server.poll() is None else pytest.fail("no server"):
+            time.sleep(0.5)
+        decoding, caps = {"engine": "openai", "base_url": f"http://127.0.0.1:{port}/v1"}, [5, 60] * 3
+        adapter = random_adapter(chat, tmp_path, 0)
+        texts = []
+        for each in (None, adapter):
+            served = opened(chat, each, decoding=decoding).generate(PROMPTS[:6], caps, "")
+            texts.append([(chat.decode(ids), stopped) for ids, stopped in served])
+            assert texts[-1] == [(chat.decode(ids), end) for ids, end in greedy(chat, PROMPTS[:6], caps, each)]
+        assert texts[0] != texts[1]
+    finally:
+        server.kill()
+        server.wait()
