@@ -14,7 +14,7 @@ LOCKED := $(firstword $(shell cat requirements.lock pyproject.toml | cksum))
 INSTALLED := $(if $(shell test -L $(VENV) && echo own),,$(VENV)/.installed-$(LOCKED)-$(VLLM))
 IMAGE ?= ctrlcot
 MODEL_CACHE ?= $(or $(HF_HOME),$(HOME)/.cache/huggingface)
-TABLES := table1 table2 table3 table6 table7 table8 seeds_table transfer_table diagnostics
+TABLES := table1 table2 table3 table6 table7 table8 seeds_table transfer_table plus_table diagnostics
 
 export DVC_NO_ANALYTICS := 1
 
@@ -45,6 +45,7 @@ table7: ## Table 7: milder compression
 table8: ## Table 8: stronger compression
 seeds_table: ## Mean and spread, for runs that list more seeds
 transfer_table: ## Results on the data sets' other tests
+plus_table: ## Table 1 with the rows of ctrlcot-plus and the controls
 diagnostics: ## Budget fit, filter yields, what the pruner keeps, and CoT recovery
 
 $(TABLES): select

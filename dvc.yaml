@@ -177,7 +177,8 @@ stages:
         "artifacts/backbone/${key}/model.json", "artifacts/data/${key}/test.jsonl",
         "artifacts/data/${key}/validation.jsonl", "artifacts/own_traces/${key}/validation.jsonl",
         "artifacts/train_bcr/${key}/adapter",
-        stages/eval_bcr.py, ctrlcot/method/bcr.py, ctrlcot/method/traces.py, ctrlcot/engines, ctrlcot/grading,
+        stages/eval_bcr.py, ctrlcot/method/bcr.py, ctrlcot/method/calibration.py, ctrlcot/method/traces.py,
+        ctrlcot/engines, ctrlcot/grading,
         stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
       ]
       params: [
@@ -453,6 +454,51 @@ stages:
       ]
       outs: ["artifacts/transfer/${key}"]
 
+  plus:
+    foreach: ${experiment.runs}
+    do:
+      cmd: stages/harness/run plus ${key} --script variants --gpu
+      deps: [
+        "artifacts/backbone/${key}/model.json", "artifacts/data/${key}/a.jsonl", "artifacts/data/${key}/b.jsonl",
+        "artifacts/data/${key}/test.jsonl", "artifacts/data/${key}/validation.jsonl",
+        "artifacts/own_traces/${key}/validation.jsonl", artifacts/train_pruner/lpd/model,
+        stages/variants.py, stages/hra.py, stages/prune.py, stages/train.py, stages/dag.py, stages/pool.py,
+        stages/eval_plus.py, stages/grade.py, ctrlcot/method, ctrlcot/engines, ctrlcot/grading, ctrlcot/pruning,
+        ctrlcot/training,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+      ]
+      params: [
+        "experiment.runs.${key}.plus", "experiment.runs.${key}.lengths", "experiment.runs.${key}.hra_cap",
+        "experiment.runs.${key}.ratios", "experiment.runs.${key}.recipe", "experiment.runs.${key}.seed",
+        "experiment.runs.${key}.decoding", "experiment.runs.${key}.cap", "experiment.runs.${key}.strengths",
+        "experiment.runs.${key}.bfr_budgets",
+      ]
+      outs: ["artifacts/plus/${key}"]
+
+  controls:
+    foreach: ${experiment.runs}
+    do:
+      cmd: stages/harness/run controls ${key} --script variants --gpu
+      deps: [
+        "artifacts/backbone/${key}/model.json", "artifacts/data/${key}/a.jsonl", "artifacts/data/${key}/b.jsonl",
+        "artifacts/data/${key}/test.jsonl", "artifacts/data/${key}/validation.jsonl",
+        "artifacts/own_traces/${key}/validation.jsonl", "artifacts/hra/${key}/traces.jsonl",
+        "artifacts/own_traces/${key}/traces.jsonl", "artifacts/pool/${key}/examples.jsonl",
+        artifacts/stock_pruner/lpd/model.json,
+        stages/variants.py, stages/pool.py, stages/train.py, stages/eval_bcr.py, stages/reference_data.py,
+        stages/eval_bfr.py, stages/tokenskip_data.py, stages/eval_tokenskip.py, stages/original_limited.py,
+        stages/chain_of_draft.py, stages/grade.py, ctrlcot/method, ctrlcot/engines, ctrlcot/grading, ctrlcot/pruning,
+        ctrlcot/training,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+      ]
+      params: [
+        "experiment.runs.${key}.controls", "experiment.runs.${key}.lengths", "experiment.runs.${key}.recipe",
+        "experiment.runs.${key}.seed", "experiment.runs.${key}.decoding", "experiment.runs.${key}.cap",
+        "experiment.runs.${key}.strengths", "experiment.runs.${key}.budgets", "experiment.runs.${key}.bfr_budgets",
+        "experiment.runs.${key}.tokenskip_ratios", "experiment.runs.${key}.llmlingua",
+      ]
+      outs: ["artifacts/controls/${key}"]
+
   # ---- Further measurements ----------------------------------------------------------------------------------------
 
   spectrum:
@@ -516,7 +562,7 @@ stages:
     cmd: stages/harness/run table3
     deps: [
       artifacts/hra,
-      stages/table3.py, stages/reporting.py, ctrlcot/report, ctrlcot/pruning/words.py,
+      stages/table3.py, stages/reporting.py, ctrlcot/report, ctrlcot/pruning/words.py, ctrlcot/grading/steps.py,
       stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
     ]
     params: [experiment.name, experiment.note, experiment.runs, experiment.lpd]
@@ -532,7 +578,7 @@ stages:
     cmd: stages/harness/run table6
     deps: [
       artifacts/train_mcg, artifacts/train_bcr, artifacts/train_bfr, artifacts/train_tokenskip,
-      stages/table6.py, stages/reporting.py, ctrlcot/report, ctrlcot/pruning/words.py,
+      stages/table6.py, stages/reporting.py, ctrlcot/report, ctrlcot/pruning/words.py, ctrlcot/grading/steps.py,
       stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
     ]
     params: [experiment.name, experiment.note, experiment.runs, experiment.lpd]
@@ -606,11 +652,28 @@ stages:
     metrics:
       - metrics/transfer_table.json: *in-git
 
+  plus_table:
+    cmd: stages/harness/run plus_table
+    deps: [
+      artifacts/grade, artifacts/plus, artifacts/controls,
+      stages/plus_table.py, stages/reporting.py, ctrlcot/report,
+      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+    ]
+    params: [experiment.name, experiment.note, experiment.runs, experiment.lpd]
+    outs:
+      - artifacts/plus_table/all
+      - report/plus
+      - metrics/plus_table.md: *in-git
+      - metrics/plus_table.csv: *in-git
+      - metrics/plus_table.tex: *in-git
+    metrics:
+      - metrics/plus_table.json: *in-git
+
   diagnostics:
     cmd: stages/harness/run diagnostics
     deps: [
       artifacts/hra, artifacts/dag, artifacts/own_traces, artifacts/spectrum, artifacts/retention, artifacts/recover,
-      stages/diagnostics.py, stages/reporting.py, ctrlcot/report, ctrlcot/pruning/words.py,
+      stages/diagnostics.py, stages/reporting.py, ctrlcot/report, ctrlcot/pruning/words.py, ctrlcot/grading/steps.py,
       stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
     ]
     params: [experiment.name, experiment.note, experiment.runs, experiment.lpd]
@@ -645,7 +708,7 @@ stages:
       artifacts/teacher_traces, artifacts/labels, artifacts/train_pruner, artifacts/hra, artifacts/prune,
       artifacts/train_mcg, artifacts/dag, artifacts/train_bcr, artifacts/eval_bcr, artifacts/bfr_data,
       artifacts/train_bfr, artifacts/eval_bfr, artifacts/baselines, artifacts/own_traces, artifacts/train_tokenskip,
-      artifacts/eval_tokenskip,
+      artifacts/eval_tokenskip, artifacts/plus_table,
       stages/report.py, stages/reporting.py, ctrlcot/report, ctrlcot/pruning,
       stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
     ]

@@ -76,6 +76,8 @@ catalogue:
     gpt-4: &gpt-4 {model: gpt-4, temperature: 0.3, key_variable: OPENAI_API_KEY}
     rules: &rules {model: rules, keep: 0.25}
 
+  plus: &plus {formula_safe: true, check_steps: true, answer_blind: false, best_of: 1}
+
   decoding: &decoding {engine: auto, dtype: auto}
 
   runs:
@@ -97,6 +99,9 @@ catalogue:
       more_seeds: []
       mild: &mild {strengths: [Low-, Low--], budgets: auto}
       strong: {strengths: [High+++, High++, High+], budgets: auto, tokenskip_ratios: *wide-ratios}
+      plus: null
+      lengths: auto
+      controls: []
     gsm8k: &gsm8k-run {<<: *run, dataset: *gsm8k, cap: 512}
     math: &math-run {<<: *run, dataset: *math, cap: 1024, tokenskip_scaled_cap: true}
     small: &small-run

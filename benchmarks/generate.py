@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from itertools import islice
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -63,15 +64,13 @@ def _generate_batch(setup: Setup, requests: list[Request]) -> Outputs:
 
     network = _stock(setup, "paged|sdpa" if transformers.__version__ >= "5" else "sdpa_paged")
     if hardware.device() == "cpu":
-        network.generation_config.update(num_blocks=256, max_batch_tokens=256)
         vars(network.generation_config).update(num_blocks=256, max_batch_tokens=256)
     manager = network.init_continuous_batching(generation_config=network.generation_config)
     manager.start()
 
     def run(rows: list[Request]) -> list[list[int]]:
         tickets = [manager.add_request(row.prompt, max_new_tokens=row.cap) for row in rows]
-        results = [manager.get_result(timeout=600) for _ in rows]
-        done = {result.request_id: result.generated_tokens for result in results}
+        done = {result.request_id: result.generated_tokens for result in islice(manager, len(rows))}
         return [done[ticket][: row.cap] for ticket, row in zip(tickets, rows, strict=True)]
 
     try:

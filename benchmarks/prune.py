@@ -26,7 +26,7 @@ def _compare(pruner: Pruner, compressor: Any, texts: list[str]) -> dict[str, Any
 
 def run() -> Rows:
     texts = [trace["output"] for trace in inputs.traces("math500_qwen2.5-7b")]
-    pruner = Pruner(inputs.STOCK_BASE, inputs.SMOL)
+    pruner = Pruner(inputs.STOCK_BASE, inputs.SMOL, formula_safe=False)
     compressor = open_compressor(inputs.STOCK_BASE, Vocabulary(inputs.SMOL), LlmLingua())
     pruner.prune(texts[-1:], [0.5])
     compressor.compress_prompt(texts[-1])

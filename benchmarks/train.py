@@ -163,7 +163,7 @@ def on_cpu() -> Rows:
             for prompt in [chat.prompt_ids(prompts.with_budget(long["question"], chat.count(text)))]
         ]
         for (long, short), pruned in zip(
-            pairs, Pruner(inputs.STOCK_BASE, inputs.SMOL).prune(references, inputs.RATIOS), strict=True
+            pairs, Pruner(inputs.STOCK_BASE, inputs.SMOL, False).prune(references, inputs.RATIOS), strict=True
         )
     ]
     large = Work(inputs.SMOL, "float32", pool[2:14], [sample for own in pool[14:] for sample in own[::3]])

@@ -11,10 +11,12 @@ from ctrlcot.core.config import PARAMS, Decoding, Resources, load_params, valida
 from ctrlcot.core.errors import UserError
 from ctrlcot.core.files import read_json
 from ctrlcot.core.models import Model
-from ctrlcot.core.project import ARTIFACTS, EXPORT_NOTE, LPD, trained
+from ctrlcot.core.project import ARTIFACTS, CALIBRATION, EXPORT_NOTE, LPD, folder_of, trained
 from ctrlcot.core.records import NO_STRENGTH, Problem
 from ctrlcot.engines.generator import Generator
 from ctrlcot.grading import grader
+from ctrlcot.method.calibration import Curve, tag_for
+from ctrlcot.method.limits import write_within
 from ctrlcot.method.recovery import recover
 from ctrlcot.method.traces import Job, write
 from ctrlcot.pruning import pruner
@@ -29,7 +31,7 @@ class Solution:
     output: str
     tokens: int  # of the reasoning, before the answer line
     total_tokens: int
-    stop: str  # "end", or "cap" if `max_new_tokens` cut it off
+    stop: str  # "end"; "limit" if the budget closed its reasoning; "cap" if `max_new_tokens` cut it off
 
 
 def _many(name: str, texts: Sequence[str]) -> Sequence[str]:
@@ -42,10 +44,12 @@ class Reasoner:
     """A backbone with the adapters of a run or an export, or any chat model as it is."""
 
     def __init__(
-        self, model: Model, adapters: dict[str, Path | None], decoding: Decoding, resources: Resources
-    ) -> None:
+        self, model: Model, adapters: dict[str, Path | None], decoding: Decoding, resources: Resources,
+        curve: Curve | None = None,
+    ) -> None:  # fmt: skip
         """`adapters` holds the kinds, "bcr" and "bfr", that can be asked for. None means the model itself."""
         self._chat, self._adapters, self._decoding, self._resources = Chat(model), adapters, decoding, resources
+        self._curve = curve
         self._open: tuple[Path | None, Generator] | None = None
 
     @classmethod
@@ -54,6 +58,7 @@ class Reasoner:
         model: str | PathLike[str] | None = None,
         *,
         run: str | None = None,
+        plus: bool = False,
         project: str | PathLike[str] = ".",
         engine: str | None = None,
         base_url: str | None = None,
@@ -62,10 +67,16 @@ class Reasoner:
         if (model is None) == (run is None):
             raise UserError("give either a run (--run) or a model (--model)")
         root, adapters = Path(project), dict[str, Path | None](bfr=None)
-        settings, resources = {}, Resources()
+        if plus and not run:
+            raise UserError("--plus chooses among a run's reasoners; give --run")
+        settings, resources, curve = {}, Resources(), None
         if run:
             backbone, manifest = trained(run, root)
-            adapters = {kind: root / ARTIFACTS / f"train_{kind}" / run / "adapter" for kind in ("bcr", "bfr")}
+            kinds = ["bcr"] if plus else ["bcr", "bfr"]
+            adapters = {kind: root / folder_of(f"train_{kind}", run, plus) / "adapter" for kind in kinds}
+            if plus and not (root / folder_of("eval_bcr", run, plus)).exists():
+                raise UserError(f"`{run}` has no ctrlcot-plus reasoner; set its `plus`, and run `make plus_table`")
+            curve = read_json(root / folder_of("eval_bcr", run, plus) / CALIBRATION) if plus else None
             settings = manifest["params"][f"experiment.runs.{run}.decoding"]
             resources = load_params(root / PARAMS).resources
         elif (note := Path(str(model), EXPORT_NOTE)).exists():
@@ -73,35 +84,38 @@ class Reasoner:
             merged = not note.with_name("adapter_config.json").exists()
             backbone = Model(str(model)) if merged else Model(exported["model"], exported["revision"])
             adapters = {exported["reasoner"]: None if merged else note.parent}
+            curve = exported["calibration"]
         else:
             backbone = Model(str(model))
         given = {"engine": engine or ("openai" if base_url else None), "base_url": base_url}
         decoding = validated(Decoding, settings | {key: value for key, value in given.items() if value}, "the options")
-        return cls(backbone, adapters, decoding, resources)
+        return cls(backbone, adapters, decoding, resources, curve)
 
     def solve(
-        self, questions: Sequence[str], budget: int | None = None, max_new_tokens: int = DEFAULT_CAP
+        self, questions: Sequence[str], budget: int | None = None, max_new_tokens: int = DEFAULT_CAP, limit: bool = True
     ) -> list[Solution]:
-        """With a budget, the Budget-Controlled Reasoner answers. Without one, the Budget-Free Reasoner does."""
-        kind = "bfr" if budget is None else "bcr"
+        """With a budget, the Budget-Controlled Reasoner answers. Without one, the Budget-Free Reasoner does.
+
+        No solution reasons past the budget, unless `limit` is False. A model that was not trained to
+        follow a budget is not told of it, and only meets the limit.
+        """
         if budget is not None and budget < 1:
             raise UserError(f"a budget must be at least 1, not {budget}")
+        kind = "bcr" if budget and "bcr" in self._adapters else "bfr"
         if kind not in self._adapters:
-            raise UserError(
-                "this export is a Budget-Controlled Reasoner; give a budget"
-                if budget is None
-                else "this model was not trained to follow a budget; use a run, or an export made with --budgeted"
-            )
-        jobs = [
-            Job(
-                Problem("", question, ""),
-                NO_STRENGTH,
-                prompts.plain(question) if budget is None else prompts.with_budget(question, budget),
-                max_new_tokens,
-            )
-            for question in _many("questions", questions)
+            raise UserError("this is a Budget-Controlled Reasoner; give a budget")
+        if budget and kind == "bfr" and not limit:
+            raise UserError("this model was not trained to follow a budget, so only the limit can hold it to one")
+        tag = budget and kind == "bcr" and (tag_for(budget, self._curve) if self._curve else budget)
+        asked = [
+            prompts.with_budget(text, tag) if tag else prompts.plain(text) for text in _many("questions", questions)
         ]
-        traces = write(self._generator(self._adapters[kind], max_new_tokens), "Solving", jobs)
+        jobs = [Job(Problem("", "", ""), NO_STRENGTH, prompt, max_new_tokens) for prompt in asked]
+        generator = self._generator(self._adapters[kind], max_new_tokens)
+        if budget and limit:
+            traces = write_within(generator, "Solving", jobs, [budget] * len(jobs))
+        else:
+            traces = write(generator, "Solving", jobs)
         return [Solution(trace.output, trace.tokens, trace.total_tokens, trace.stop) for trace in traces]
 
     def recover(
@@ -125,9 +139,9 @@ class Reasoner:
 class Pruner:
     """Shortens traces by deleting words."""
 
-    def __init__(self, model: Model, vocabulary: Model) -> None:
+    def __init__(self, model: Model, vocabulary: Model, formula_safe: bool = True) -> None:
         self.model, self.vocabulary = model, vocabulary
-        self._pruner, self._counter = pruner.Pruner(model), Vocabulary(vocabulary)
+        self._pruner, self._counter = pruner.Pruner(model, None, formula_safe), Vocabulary(vocabulary)
 
     @classmethod
     def load(
@@ -135,11 +149,13 @@ class Pruner:
         model: str | PathLike[str] | None = None,
         *,
         tokenizer: str | PathLike[str] | None = None,
+        formula_safe: bool = True,
         project: str | PathLike[str] = ".",
     ) -> "Pruner":
         """By default, the project's trained pruner or else the stock one, counting in its first backbone's tokens.
 
-        Outside a project, it counts in the pruner's own tokens.
+        Outside a project, it counts in the pruner's own tokens. Without `formula_safe`, it drops single
+        words and symbols, as the paper does.
         """
         root, chosen, backbone = Path(project), Model(pruner.STOCK), None
         if (root / PARAMS).exists() and (root / "stages/harness").exists():
@@ -149,7 +165,7 @@ class Pruner:
             chosen = Model(str(distilled)) if distilled.exists() else Model.named(stock.model, stock.revision, root)
             backbone = Model.named(first.model, first.revision, root)
         chosen = Model(str(model)) if model else chosen
-        return cls(chosen, Model(str(tokenizer)) if tokenizer else backbone or chosen)
+        return cls(chosen, Model(str(tokenizer)) if tokenizer else backbone or chosen, formula_safe)
 
     def prune(self, traces: Sequence[str], ratios: Sequence[float]) -> list[list[str]]:
         """For each trace, its text at each ratio. A closing "The final answer is:" line is kept whole."""

@@ -71,23 +71,29 @@ def grade(file: Path, out: Path) -> None:
 )
 @click.option("--pruner", help="A hub id or folder. [default: the project's trained pruner, else the stock model]")
 @click.option("--tokenizer", help="The model whose tokens are counted. [default: the project's first backbone]")
+@click.option("--by-word", is_flag=True, help="Drop single words and symbols, as the paper does, even inside formulas.")
 @_destination()
-def prune(file: Path, ratios: tuple[float, ...], pruner: str | None, tokenizer: str | None, out: Path) -> None:
+def prune(
+    file: Path, ratios: tuple[float, ...], pruner: str | None, tokenizer: str | None, by_word: bool, out: Path
+) -> None:
     """Read `output`, and write a row with `ratio` and `pruned` for each ratio."""
     from ctrlcot.tools.rowwise import prune_file
 
-    prune_file(file, ratios, pruner, tokenizer, out)
+    prune_file(file, ratios, {"model": pruner, "tokenizer": tokenizer, "formula_safe": not by_word}, out)
 
 
 @main.command()
 @click.argument("question", required=False)
 @click.option("--file", type=FILE, help="Rows with a `question`. Each gains `output` and `tokens`.")
-@click.option("--budget", type=click.IntRange(1), help="Reasoning tokens to aim for. [default: budget-free]")
+@click.option("--budget", type=click.IntRange(1), help="The most reasoning tokens. [default: budget-free]")
+@click.option("--no-limit", is_flag=True, help="Only ask for the budget, as the paper does. The model may write more.")
+@click.option("--plus", is_flag=True, help="The run's ctrlcot-plus reasoner.")
 @_reasoner_options
 @_destination(required=False)
 def solve(
-    question: str | None, file: Path | None, out: Path | None, budget: int | None, max_new_tokens: int, **source: Any
-) -> None:
+    question: str | None, file: Path | None, out: Path | None, budget: int | None, max_new_tokens: int,
+    no_limit: bool, **source: Any,
+) -> None:  # fmt: skip
     """Answer one question, or a file of them."""
     if bool(question and question.strip()) == bool(file):
         raise UserError("give either a question or --file")
@@ -95,7 +101,7 @@ def solve(
         raise UserError("--file needs somewhere to write; add -o OUT.jsonl")
     from ctrlcot.tools.rowwise import solve_rows
 
-    solve_rows(file or str(question), source, budget, max_new_tokens, out)
+    solve_rows(file or str(question), source, budget, max_new_tokens, not no_limit, out)
 
 
 @main.command()
@@ -125,12 +131,13 @@ def score(files: tuple[Path, ...], tokenizer: str | None, cap: int | None, style
 @click.argument("run")
 @click.argument("folder", metavar="DIR", type=FOLDER)
 @click.option("--budgeted", is_flag=True, help="The Budget-Controlled Reasoner, not the Budget-Free one.")
+@click.option("--plus", is_flag=True, help="The ctrlcot-plus reasoner, which takes a budget.")
 @click.option("--merge", is_flag=True, help="A whole model with the adapter merged in.")
-def export(run: str, folder: Path, budgeted: bool, merge: bool) -> None:
+def export(run: str, folder: Path, budgeted: bool, plus: bool, merge: bool) -> None:
     """Write a run's reasoner as a PEFT adapter or a merged model, with its card."""
     from ctrlcot.tools.export import export_run
 
-    export_run(run, folder, "bcr" if budgeted else "bfr", merge)
+    export_run(run, folder, "bcr" if budgeted or plus else "bfr", merge, plus)
 
 
 @main.command()

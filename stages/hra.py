@@ -6,5 +6,7 @@ from stages.harness.stage import Stage
 
 
 def run(stage: Stage) -> None:
-    cap = stage.params.hra_cap
-    stage.save("traces.jsonl", abstract(generator(stage, cap), stage.problems("a"), stage.problems("b"), cap))
+    cap, switches = stage.params.hra_cap, stage.variant.switches
+    seed = stage.params.seed if switches.best_of > 1 else 0
+    traces = abstract(generator(stage, cap), stage.problems("a"), stage.problems("b"), cap, switches, seed)
+    stage.save("traces.jsonl", traces)

@@ -2,10 +2,13 @@
 
 from ctrlcot.core.chat import Vocabulary
 from ctrlcot.method.bcr import pool
+from ctrlcot.method.traces import sound, usable
 from stages.harness.stage import Stage
 
 
 def run(stage: Stage) -> None:
-    semantic = stage.traces("own_traces" if stage.variant.without == "hra" else "hra")
-    token_level = stage.traces("prune" if stage.variant.without == "dag" else "dag")
-    stage.save("examples.jsonl", pool(semantic + token_level, stage.problems("b"), Vocabulary(stage.model())))
+    without, d_b = stage.variant.without, stage.problems("b")
+    traces = stage.traces("own_traces" if without == "hra" else "hra")
+    traces += [] if without == "pruning" else stage.traces("prune" if without == "dag" else "dag")
+    traces = sound(usable(traces, d_b)) if stage.variant.switches.check_steps else traces
+    stage.save("examples.jsonl", pool(traces, d_b, Vocabulary(stage.model())))

@@ -11,7 +11,7 @@ from ctrlcot.report.tables import about
 from stages.harness.stage import Stage
 from stages.reporting import by_run
 
-RESULTS = ["table1", "table2", "table3", "table6", "table7", "table8", "seeds_table", "transfer_table"]
+RESULTS = ["table1", "table2", "table3", "table6", "table7", "table8", "seeds_table", "transfer_table", "plus_table"]
 RUN_STAGES = [
     "hra", "prune", "train_mcg", "dag", "train_bcr", "eval_bcr", "bfr_data", "train_bfr", "eval_bfr",
     "baselines", "own_traces", "train_tokenskip", "eval_tokenskip",
@@ -37,6 +37,6 @@ def run(stage: Stage) -> None:
         seeds = {t.id: prompts.reasoning(t.output) for t in hra[run] if t.variant == prompts.ULTRA_CONCISE}
         browsers[f"{run}: test outputs"] = page.outputs_to_browse(traces)
         browsers[f"{run}: pruned training traces"] = page.prunings_to_browse(pruned[run], seeds)
-    figures = sorted(stage.input("figures", "figures").glob("*.svg"))
+    figures = [*sorted(stage.input("figures", "figures").glob("*.svg")), stage.input("plus_table", "plus/plus.svg")]
     html = page.render(f"CtrlCoT: {experiment.name}", about(experiment), sections, figures, browsers)
     write_text(stage.export(Path("report/index.html")), html)

@@ -16,4 +16,5 @@ def run(stage: Stage) -> None:
         compress, stock, backbone=Vocabulary(stage.model()), options=params.llmlingua, cache=stage.cache
     )
     own = usable(stage.traces("own_traces"))
-    stage.save("examples.jsonl", tokenskip_examples(llmlingua, own, params.tokenskip_ratios, params.seed))
+    count = stage.input("pool", "examples.jsonl").read_bytes().count(b"\n") if stage.variant.as_many_as_bcr else None
+    stage.save("examples.jsonl", tokenskip_examples(llmlingua, own, params.tokenskip_ratios, params.seed, count))

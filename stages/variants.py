@@ -15,7 +15,7 @@ def run(stage: Stage) -> None:
     for name, variant in variants(stage.name, stage.params).items():
         for step in [*variant.steps, "grade"]:
             say(f"{stage.key}, {name}: {step}")
-            script = "train" if step.startswith("train_") else step
+            script = "train" if step.startswith("train_") else variant.scripts.get(step, step)
             options = ["--script", script, "--variant", f"{stage.name}/{name}", str(stage.out / name)]
             if subprocess.run([sys.executable, "-m", "stages.harness", step, stage.key, *options]).returncode:
                 raise UserError(f"the step `{step}` of the variant `{name}` failed, as shown above")

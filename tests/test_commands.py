@@ -68,6 +68,10 @@ def test_solve_and_recover_work_on_any_model(command, taught, tmp_path):
     assert command("solve", question, "--model", taught).endswith("So the sum is 7.\n")
     (cut,) = ctrlcot.Reasoner.load(taught).solve([question], max_new_tokens=3)
     assert (cut.tokens, cut.stop) == (3, "cap")
+    (limited,) = ctrlcot.Reasoner.load(taught).solve([question], budget=3)
+    assert (limited.tokens, limited.stop) == (3, "limit") and limited.output.startswith(
+        f"{cut.output}\n\nThe final answer"
+    )
     write_jsonl(tmp_path / "in.jsonl", [{"question": question, "pruned": f"sum {n}"} for n in (7, 8)])
     command("recover", "in.jsonl", "--model", taught, "-o", "out.jsonl")
     assert [row["answer_survives"] for row in read_jsonl("out.jsonl")] == [True, False]
@@ -78,7 +82,7 @@ def test_solve_and_recover_work_on_any_model(command, taught, tmp_path):
     [
         ("solve Hi", "give either a run"),
         ("solve --model MODEL", "give either a question or --file"),
-        ("solve Hi --model MODEL --budget 5", "not trained to follow a budget"),
+        ("solve Hi --model MODEL --budget 5 --no-limit", "not trained to follow a budget"),
         ("solve Hi --run demo", "run `make table1`"),
         ("prune in.jsonl --ratio 1.5 -o out.jsonl", "1.5 is not in the range"),
         ("grade none.jsonl -o out.jsonl", "no such file"),

@@ -35,6 +35,20 @@ def test_an_adapter_gives_what_peft_gives(backbone, family, tmp_path):
     assert outputs == greedy(chat, adapter=adapter) != greedy(chat)
 
 
+@pytest.mark.parametrize("family", ["qwen2", "gpt_neox"])
+def test_a_sample_follows_from_its_seed_and_not_from_its_batch(backbone, family, cache):
+    chat, given, seeds = backbone(family), PROMPTS[:1] * 4, [None, 1, 2, 1]
+    together = opened(chat, cache=cache).generate(given, [8] * 4, "", seeds)
+    assert together == opened(chat, batch_size=1).generate(given, [8] * 4, "", seeds)
+    assert greedy(chat, given[:1], [8]) == together[:1] and together[0] != together[1] == together[3] != together[2]
+
+
+def test_samples_follow_the_tempered_distribution():
+    logits = torch.tensor([0.0, 1.0, -torch.inf, 0.5])
+    tokens = decoder._choose(logits.repeat(4000, 1), range(4000), [0] * 4000)
+    torch.testing.assert_close(tokens.bincount() / 4000, (logits / 0.7).softmax(-1), atol=0.02, rtol=0)
+
+
 def test_in_bfloat16_the_weights_load_as_such_and_the_adapter_stays_unmerged(taught, tmp_path):
     chat = Chat(Model(str(taught)))
     generator = opened(chat, random_adapter(chat, tmp_path, 0), decoding={"dtype": "bfloat16"})

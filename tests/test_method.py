@@ -11,6 +11,7 @@ from ctrlcot.core.records import Problem
 from ctrlcot.engines.base import Setup
 from ctrlcot.engines.generator import Generator
 from ctrlcot.method import baselines, bcr, bfr, dag, hra, lpd
+from ctrlcot.method.calibration import length_curve, refined, tag_for
 from ctrlcot.method.recovery import recover
 from ctrlcot.method.traces import graded, usable
 
@@ -37,7 +38,7 @@ def scripted(backbone):
             self.script = script
 
         def generate(self, requests):
-            for index, (prompt, cap) in reversed(list(enumerate(requests))):
+            for index, (prompt, cap, _) in reversed(list(enumerate(requests))):
                 text = chat.decode(prompt)
                 yield index, setup.finish(chat.target_ids(self.script(int(number(r"Problem (\d+)", text)), text))[:cap])
 
@@ -136,8 +137,13 @@ def test_bfr_takes_the_shortest_correct_trace_not_the_smallest_budget(scripted):
 def test_calibration_inverts_the_length_curve_within_the_grid(scripted):
     reasoner = scripted(lambda n, prompt: trace(int(2 * number(r"approximately (\d+)", prompt)), n))
     lengths = {"short": 1, "between": 50, "long": 500}
-    assert bcr.calibrate(reasoner, A, lengths, [40, 10, 20], 200) == {"short": 10, "between": 25, "long": 40}
-    assert bcr.calibrate(reasoner, A, {}, [10], 200) == {}
+    curve = length_curve(reasoner, A, [40, 10, 20], 200)
+    assert {name: tag_for(length, curve) for name, length in lengths.items()} == {
+        "short": 10,
+        "between": 25,
+        "long": 40,
+    }
+    assert [tag for tag, _ in refined(reasoner, A, [lengths["between"]], 200, curve)] == [10, 20, 25, 40]
 
 
 def test_truncation_cuts_original_at_the_scaled_cap(scripted):

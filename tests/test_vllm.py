@@ -15,6 +15,9 @@ from ctrlcot.core import prompts
 from ctrlcot.core.chat import Chat
 from ctrlcot.core.errors import UserError
 from ctrlcot.core.models import Model
+from ctrlcot.method.limits import write_within
+from ctrlcot.method.traces import Job
+from tests import tiny
 from tests.conftest import SMOL
 from tests.reference import CAPS, PROMPTS, greedy, opened, random_adapter
 
@@ -37,6 +40,15 @@ def test_outputs_are_greedy_and_end_at_any_stop_id(backbone, family):
 def test_a_real_model_gives_the_same_tokens_as_transformers():
     chat, given = Chat(Model(SMOL)), [prompts.plain("What is 2 + 3?"), prompts.with_budget("What is 7 * 3?", 9)]
     assert opened(chat, decoding=VLLM).generate(given, [20, 12], "") == greedy(chat, given, [20, 12])
+
+
+def test_samples_follow_their_seeds_and_the_hard_limit_holds(backbone):
+    generator, problem = opened(backbone("qwen2"), decoding=VLLM), tiny.problems()[0]
+    first, again = (generator.generate(PROMPTS[:1] * 2, [8] * 2, "", [1, 2]) for _ in range(2))
+    assert first == again and first[0] != first[1]
+    jobs = [Job(problem, "", prompt, 40) for prompt in PROMPTS[:4]]
+    limited = write_within(generator, "", jobs, [5] * 4)
+    assert limited == write_within(opened(generator.chat), "", jobs, [5] * 4) and limited[0].stop == "limit"
 
 
 def test_each_adapter_answers_for_itself_even_at_the_same_path(backbone, tmp_path):

@@ -53,9 +53,9 @@ class Chat(Vocabulary):
 
     def prompt_ids(self, prompt: Prompt) -> list[int]:
         if not any(token in prompt.text for token in self._special.values()):
-            return self._encode_template(self._render(prompt.text + prompt.tag))
-        before, after = self._render(_SLOT + prompt.tag).split(_SLOT)
-        return self._encode_template(before) + self.encode(prompt.text) + self._encode_template(after)
+            return self._encode_template(self._render(prompt.text + prompt.tag)) + self.encode(prompt.start)
+        before, after = map(self._encode_template, self._render(_SLOT + prompt.tag).split(_SLOT))
+        return before + self.encode(prompt.text) + after + self.encode(prompt.start)
 
     def target_ids(self, target: str) -> list[int]:
         return [*self.encode(target), self.end_of_turn]
@@ -83,6 +83,11 @@ class Chat(Vocabulary):
     def thinks(self) -> bool:
         """Whether its template knows of reasoning inside <think> tags."""
         return "</think>" in str(self.tokenizer.chat_template)
+
+    @cached_property
+    def opens_thinking(self) -> bool:
+        """Whether its template starts the reply inside a <think> tag."""
+        return self._render("Hello").rstrip().endswith("<think>")
 
     @cached_property
     def _special(self) -> dict[int, str]:

@@ -46,6 +46,7 @@ Budget = Annotated[int | Literal["auto"], BeforeValidator(_budget)]
 # `budgets: auto` is the empty mapping: a strength without a budget is calibrated.
 Budgets = Annotated[dict[Strength, Budget], BeforeValidator(lambda value: {} if value == "auto" else value)]
 Slug = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
+Control = Literal["hra-alone", "reference-sft", "tokenskip-matched", "original-limited", "chain-of-draft"]
 Dtype = Literal["auto", "bfloat16", "float32"]
 EngineName = Literal["auto", "transformers", "vllm", "openai"]
 
@@ -162,6 +163,15 @@ class Sweep(Section):
     tokenskip_ratios: Ratios | None = None
 
 
+class Switches(Section):
+    """What ctrlcot-plus does differently in training. With all of them off, it is the paper's method."""
+
+    formula_safe: bool = False
+    check_steps: bool = False
+    answer_blind: bool = False
+    best_of: PositiveInt = 1
+
+
 class Run(Section):
     """One backbone on one data set."""
 
@@ -184,6 +194,9 @@ class Run(Section):
     more_seeds: Annotated[list[int], Distinct]
     mild: Sweep
     strong: Sweep
+    plus: Switches | None
+    lengths: Budgets
+    controls: Annotated[list[Control], Distinct]
 
     @property
     def strongest(self) -> str:

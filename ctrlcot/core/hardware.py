@@ -1,5 +1,6 @@
 """What this machine has, found without importing PyTorch."""
 
+import ctypes
 import os
 import platform
 import shutil
@@ -70,6 +71,14 @@ def cores() -> int:
 def describe() -> str:
     host = f"{cores()} {platform.machine()} cores, {host_memory() / GB:.0f} GB"
     return ", ".join([host, *(gpu.name for gpu in gpus())])
+
+
+def keep_freed_memory() -> None:
+    """glibc gives large blocks back to the system, so each training step would fault its pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, most_mappings = -1, -4  # from malloc.h
+        ctypes.CDLL(None).mallopt(trim_threshold, -1)
+        ctypes.CDLL(None).mallopt(most_mappings, 0)
 
 
 def use_loopback() -> None:

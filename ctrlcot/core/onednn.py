@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 
-def _product(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
+def product(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
 
 
@@ -14,14 +14,14 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
         context.save_for_backward(inputs if weight.requires_grad else None, weight)
-        return _product(inputs, weight, bias)
+        return product(inputs, weight, bias)
 
     @staticmethod
     def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         (inputs, weight), needed, rows = context.saved_tensors, context.needs_input_grad, gradient.flatten(0, -2)
         return (
-            _product(gradient, weight.T) if needed[0] else None,
-            _product(rows.T, inputs.flatten(0, -2).T) if needed[1] else None,
+            product(gradient, weight.T) if needed[0] else None,
+            product(rows.T, inputs.flatten(0, -2).T) if needed[1] else None,
             rows.sum(0) if needed[2] else None,
         )
 
@@ -30,10 +30,13 @@ def _forward(linear: torch.nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
     return _Linear.apply(inputs, linear.weight, linear.bias)
 
 
-def _linears(network: Any) -> list[torch.nn.Linear]:
+def suits(network: Any) -> bool:
     on_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX") and torch.backends.mkldnn.is_available()
-    suited = on_x86 and network.device.type == "cpu" and network.dtype == torch.float32
-    return [module for module in network.modules() if type(module) is torch.nn.Linear] if suited else []
+    return on_x86 and network.device.type == "cpu" and network.get_input_embeddings().weight.dtype == torch.float32
+
+
+def _linears(network: Any) -> list[torch.nn.Linear]:
+    return [module for module in network.modules() if type(module) is torch.nn.Linear] if suits(network) else []
 
 
 def accelerate(network: Any) -> Any:
@@ -47,6 +50,6 @@ def prepack(network: Any, rows: int) -> Any:
     """For decoding, where laying out the weights again at every step would cost more than the product."""
     for linear in _linears(network):
         packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), rows)
-        linear.forward = partial(_product, weight=packed, bias=linear.bias)
+        linear.forward = partial(product, weight=packed, bias=linear.bias)
         del linear.weight
     return network

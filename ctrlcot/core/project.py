@@ -11,6 +11,7 @@ ARTIFACTS = Path("artifacts")
 LPD = "lpd"  # The name that the pruner's stages have in place of a run's.
 MANIFEST = "manifest.json"
 MANIFEST_FORMAT = 1
+CALIBRATION = "calibration.json"
 EXPORT_NOTE = "ctrlcot.json"
 EXPORT_FORMAT = 1
 
@@ -28,6 +29,11 @@ def read_model(file: Path, project: Path = Path()) -> Model:
     return model
 
 
+def folder_of(stage: str, run: str, plus: bool = False) -> Path:
+    """A stage's output, for the paper's method or for ctrlcot-plus."""
+    return ARTIFACTS / "plus" / run / "plus" / stage if plus else ARTIFACTS / stage / run
+
+
 def trained(run: str, project: Path = Path()) -> tuple[Model, dict[str, Any]]:
     """The backbone of a trained run, and the manifest of its reasoner's training."""
     artifacts = project / ARTIFACTS
@@ -37,9 +43,8 @@ def trained(run: str, project: Path = Path()) -> tuple[Model, dict[str, Any]]:
             f"no run `{run}` has been trained here; " + (f"use {', '.join(runs)}" if runs else "run `make table1`")
         )
     model = read_model(artifacts / "backbone" / run / "model.json", project)
-    manifests = [
-        read_json(file) for kind in ("bcr", "bfr") if (file := artifacts / f"train_{kind}" / run / MANIFEST).exists()
-    ]
+    stages = [folder_of("train_bcr", run), folder_of("train_bfr", run), folder_of("train_bcr", run, plus=True)]
+    manifests = [read_json(project / stage / MANIFEST) for stage in stages if (project / stage).exists()]
     if any(model.revision not in manifest["models"].values() for manifest in manifests):
-        raise UserError(f"the adapters of `{run}` were trained on another backbone; run `make table1`")
+        raise UserError(f"the adapters of `{run}` were trained on another backbone; run `dvc repro`")
     return model, manifests[0]

@@ -9,6 +9,7 @@ from ctrlcot.core.records import Problem, Prompt
 SYSTEM = "You are a helpful assistant."
 INSTRUCTION = "Please reason step by step, and put your final answer within \\boxed{}."
 ANSWER_MARK = "\n\nThe final answer is:"
+ANSWER_OPENING = f"{ANSWER_MARK} $\\boxed{{"
 
 ULTRA_CONCISE = "Ultra-Concise"
 _BRIEF = "Your output should be as brief and concise as possible. "
@@ -25,18 +26,18 @@ def plain(question: str, tag: str = "") -> Prompt:
     return Prompt(f"{INSTRUCTION}\n{question}", tag)
 
 
-def tier(problem: Problem, name: str) -> Prompt:
-    """π_t of Eq. 2, which shows the answer, or π_u of Eq. 3, which shows the reference trace."""
+def tier(problem: Problem, name: str, blind: bool = False) -> Prompt:
+    """π_t of Eq. 2, which shows the answer unless it is `blind`, or π_u of Eq. 3, which shows the reference trace."""
     if name == ULTRA_CONCISE:
         task = "a reasoning text related to a mathematical problem. You need to rephrase the text"
-        shown = f"The text: {problem.reference}"
+        shown = f"\nThe text: {problem.reference}"
     else:
-        task = "a mathematical problem and its correct answer. You need to output the correct reasoning process"
-        shown = f"The correct answer: {problem.gold}"
+        given, shown = ("", "") if blind else (" and its correct answer", f"\nThe correct answer: {problem.gold}")
+        task = f"a mathematical problem{given}. You need to output the correct reasoning process"
     return Prompt(
         f"You are a mathematics expert. Now I will present you with {task} according to the requirements. "
         f"{_TIER_STYLE[name]}Don't output any other text.\n"
-        f"Requirements: {INSTRUCTION}\nThe question: {problem.question}\n{shown}"
+        f"Requirements: {INSTRUCTION}\nThe question: {problem.question}{shown}"
     )
 
 
@@ -59,6 +60,14 @@ def tokenskip(question: str, ratio: float) -> Prompt:
     return plain(question, f"<|eot_id|>{ratio}<|eot_id|>" if ratio < 1 else "")
 
 
+def chain_of_draft(question: str) -> Prompt:
+    """The first sentence is that of Chain of Draft (Xu et al., 2025). The answer format is ours."""
+    return Prompt(
+        "Think step by step, but only keep a minimum draft for each thinking step, with 5 words at most. "
+        f"Put your final answer within \\boxed{{}}.\n{question}"
+    )
+
+
 def recovery(question: str, compressed: str) -> Prompt:
     """Appendix D. The paper shows its prompt only as an image, so this wording is ours."""
     return Prompt(
@@ -70,7 +79,7 @@ def recovery(question: str, compressed: str) -> Prompt:
 
 def target(reasoning: str, gold: str) -> str:
     """A training target: the trace, then an answer line that is never pruned."""
-    return f"{reasoning}{ANSWER_MARK} $\\boxed{{{gold}}}$"
+    return f"{reasoning}{ANSWER_OPENING}{gold}}}$"
 
 
 def reasoning(output: str) -> str:

@@ -11,6 +11,7 @@ from ctrlcot.core.files import atomic
 
 T = TypeVar("T")
 NO_STRENGTH = "-"  # The variant of Original and BFR.
+PLUS, PLUS_UNLIMITED = "ctrlcot-plus", "ctrlcot-plus (no limit)"
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Prompt:
 
     text: str
     tag: str = ""
+    start: str = ""  # plain text with which the reply is made to begin
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Trace:
     output: str
     tokens: int  # of the reasoning alone: b(r) of Eq. 10
     total_tokens: int
-    stop: Literal["end", "cap"]
+    stop: Literal["end", "cap", "limit"]
     budget: int | None = None
     correct: bool | None = None
     timed_out: bool = False

@@ -1,1 +1,1 @@
-"""Greedy generation behind one interface: transformers, vLLM or an OpenAI-compatible server."""
+"""Generation behind one interface: transformers, vLLM or an OpenAI-compatible server."""

@@ -8,10 +8,13 @@ from typing import Any, NamedTuple, Protocol
 from ctrlcot.core.chat import Chat
 from ctrlcot.core.config import Resources
 
+TEMPERATURE = 0.7
+
 
 class Request(NamedTuple):
     prompt: list[int]
     cap: int
+    seed: int | None = None  # With one, the output is sampled at TEMPERATURE. Without, it is greedy.
 
 
 class Completion(NamedTuple):
@@ -19,7 +22,7 @@ class Completion(NamedTuple):
     stopped: bool  # False when the cap ended it
 
     def under(self, cap: int) -> "Completion | None":
-        """What greedy decoding gives under another cap, or None if more would have to be generated."""
+        """What the same request gives under another cap, or None if more would have to be generated."""
         if len(self.ids) >= cap:
             return Completion(self.ids[:cap], False)
         return self if self.stopped else None
@@ -45,4 +48,4 @@ class Engine(Protocol):
         """What shapes this engine's outputs, beyond the `Setup`. It must not load the model."""
 
     def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:
-        """Decode greedily, and yield each request's index and completion as soon as it is done."""
+        """Yield each request's index and completion as soon as it is done."""

@@ -1,22 +1,34 @@
-"""Greedy decoding with a preallocated cache, in a batch that is refilled as its rows finish."""
+"""Decoding with a preallocated cache, in a batch that is refilled as its rows finish."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
 from torch.nn.functional import scaled_dot_product_attention
-from transformers import GenerationConfig
+from transformers import GenerationConfig, LogitsProcessorList
 
+from ctrlcot.core.digest import draw
 from ctrlcot.core.network import Tree, passes, spare_memory
-from ctrlcot.engines.base import Completion, Request, Setup
+from ctrlcot.engines.base import TEMPERATURE, Completion, Request, Setup
 
 # Beyond these, a larger batch is no faster for each token.
 ROWS = {"cpu": 96, "cuda": 512}
 _PREFILL_TOKENS = {"cpu": 1024, "cuda": 4096}
 # Rows attend in bands, each as wide as its longest row. A GPU gains more from a single kernel.
 _BAND = {"cpu": 8, "cuda": 512}
+
+
+def _choose(logits: torch.Tensor, seeds: Sequence[int | None], steps: Sequence[int]) -> torch.Tensor:
+    """Each row's next token. A sample follows from its own seed and step, and not from its batch."""
+    tokens = logits.argmax(-1)
+    if sampled := [row for row, seed in enumerate(seeds) if seed is not None]:
+        cumulative = (logits[sampled].float() / TEMPERATURE).softmax(-1).cumsum(-1)
+        shares = torch.tensor([[draw(seeds[row] or 0, steps[row])] for row in sampled], device=logits.device)
+        tokens[sampled] = torch.searchsorted(cumulative, shares * cumulative[:, -1:])[:, 0]
+    return tokens
 
 
 @dataclass
@@ -102,7 +114,8 @@ class _Batch:
         return dropped
 
     def _extend(self, rows: list[_Row], **inputs: Any) -> None:
-        for row, token in zip(rows, self.network(**inputs).logits[0].argmax(-1).tolist(), strict=True):
+        seeds, steps = [row.request.seed for row in rows], [len(row.generated) for row in rows]
+        for row, token in zip(rows, _choose(self.network(**inputs).logits[0], seeds, steps).tolist(), strict=True):
             row.generated.append(token)
 
 
@@ -132,6 +145,11 @@ def decode(network: Any, setup: Setup, requests: Sequence[Request]) -> Iterator[
                 yield batch.drop(slot).index, setup.finish(row.generated)
 
 
+def _force(seeds: list[int | None], width: int, ids: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
+    tokens = _choose(logits, seeds, [ids.shape[1] - width] * len(seeds))
+    return torch.zeros_like(logits).scatter_(1, tokens[:, None], 1)
+
+
 @torch.inference_mode()
 def decode_stock(network: Any, setup: Setup, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:
     """transformers' own `generate`, for architectures that `decode` does not know."""
@@ -150,6 +168,7 @@ def decode_stock(network: Any, setup: Setup, requests: Sequence[Request]) -> Ite
                 [[0] * (width - len(p)) + [1] * len(p) for p in prompts], device=network.device
             ),
             max_new_tokens=max(requests[index].cap for index in indices),
+            logits_processor=LogitsProcessorList([partial(_force, [requests[index].seed for index in indices], width)]),
         )
         for index, output in zip(indices, outputs[:, width:].tolist(), strict=True):
             yield index, setup.finish(output[: requests[index].cap])

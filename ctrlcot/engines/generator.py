@@ -12,7 +12,7 @@ from ctrlcot.core.cache import Cache, Journal
 from ctrlcot.core.chat import Chat
 from ctrlcot.core.config import Decoding, Resources
 from ctrlcot.core.console import progress
-from ctrlcot.core.digest import computed_by, digest, digest_files
+from ctrlcot.core.digest import computed_by, digest, digest_files, draw
 from ctrlcot.core.errors import UserError
 from ctrlcot.core.records import Prompt
 from ctrlcot.engines.base import Completion, Engine, Request, Setup
@@ -56,10 +56,13 @@ class Generator:
             **computed_by(["engines/base.py"], []),
         }
 
-    def generate(self, prompts: Sequence[Prompt], caps: Sequence[int], label: str) -> list[Completion]:
-        requests = [self._request(prompt, cap) for prompt, cap in zip(prompts, caps, strict=True)]
-        # The cap is not in the key: a greedy output under a lower cap is a prefix of the stored one.
-        keys = [digest(request.prompt) for request in requests]
+    def generate(
+        self, prompts: Sequence[Prompt], caps: Sequence[int], label: str, seeds: Sequence[int | None] = ()
+    ) -> list[Completion]:
+        """A prompt that has a seed is sampled. The rest are decoded greedily."""
+        requests = [self._request(*job) for job in zip(prompts, caps, seeds or [None] * len(caps), strict=True)]
+        # The cap is not in the key: the output under a lower cap is a prefix of the stored one.
+        keys = [digest(request.prompt, request.seed) for request in requests]
         stored = [(key, Completion(*row)) for key, row in self._journal.read(keys)] if self._journal else []
         known = dict(sorted(stored, key=lambda row: (row[1].stopped, len(row[1].ids))))  # the fullest wins
         missing: dict[str, Request] = {}
@@ -76,14 +79,16 @@ class Generator:
     def _journal(self) -> Journal | None:
         return Journal(self.cache.entry("generations", self.identity())) if self.cache else None
 
-    def _request(self, prompt: Prompt, cap: int) -> Request:
+    def _request(self, prompt: Prompt, cap: int, seed: int | None) -> Request:
         ids = self.chat.prompt_ids(prompt)
         if len(ids) >= self.chat.context:
             raise UserError(
                 f"a prompt has {len(ids)} tokens, and `{self.chat.model.name}` reads {self.chat.context}; "
                 f"shorten or remove the problem that ends {prompt.text[-40:]!r}"
             )
-        return Request(ids, min(cap, self.chat.context - len(ids)))
+        # Prompts that have the same seed must not get the same random numbers.
+        own = None if seed is None else int(draw(seed, ids) * 2**31)
+        return Request(ids, min(cap, self.chat.context - len(ids)), own)
 
     def _run(self, requests: dict[str, Request], label: str) -> Iterator[tuple[str, Completion]]:
         keys, start = list(requests), perf_counter()

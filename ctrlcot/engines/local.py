@@ -14,7 +14,7 @@ class LocalEngine:
         self.setup = setup
 
     def identity(self) -> dict[str, Any]:
-        modules = ["engines/local.py", "engines/decoder.py", "core/network.py", "core/onednn.py"]
+        modules = ["engines/local.py", "engines/decoder.py", "core/network.py", "core/onednn.py", "core/digest.py"]
         return {"device": hardware.device(), **computed_by(modules, ["torch", "transformers", "peft"])}
 
     def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:

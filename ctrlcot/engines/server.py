@@ -7,7 +7,7 @@ from typing import Any
 from ctrlcot.core.api import Api
 from ctrlcot.core.digest import computed_by, digest_files
 from ctrlcot.core.errors import UserError
-from ctrlcot.engines.base import Completion, Request, Setup
+from ctrlcot.engines.base import TEMPERATURE, Completion, Request, Setup
 
 # Not OPENAI_API_KEY, which is the teacher's and must not reach another server.
 KEY_VARIABLE = "CTRLCOT_SERVER_KEY"
@@ -25,9 +25,10 @@ class ServerEngine:
 
         def complete(client: Any, request: Request) -> Completion:
             choice = client.completions.create(
-                model=model, prompt=request.prompt, max_tokens=request.cap, temperature=0,
-                # A server may otherwise apply the penalty in the model's generation config.
-                extra_body={"repetition_penalty": 1.0, "stop_token_ids": sorted(chat.stop_ids)},
+                model=model, prompt=request.prompt, max_tokens=request.cap,
+                temperature=0 if request.seed is None else TEMPERATURE, seed=request.seed, top_p=1,
+                # A server may otherwise apply the penalty and the top-k of the model's generation config.
+                extra_body={"repetition_penalty": 1.0, "top_k": -1, "stop_token_ids": sorted(chat.stop_ids)},
             ).choices[0]  # fmt: skip
             return Completion(chat.encode(choice.text), choice.finish_reason == "stop")
 

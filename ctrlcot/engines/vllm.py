@@ -12,7 +12,7 @@ from ctrlcot.core.digest import computed_by, digest_files
 from ctrlcot.core.errors import UserError
 from ctrlcot.core.files import read_json
 from ctrlcot.core.models import tensor_shapes
-from ctrlcot.engines.base import Completion, Request, Setup
+from ctrlcot.engines.base import TEMPERATURE, Completion, Request, Setup
 
 _LORA_RANKS = (8, 16, 32, 64, 128, 256)
 
@@ -50,9 +50,10 @@ class VllmEngine:
             name = digest_files(adapter)
             lora = LoRARequest(name, _adapter_ids.setdefault(name, len(_adapter_ids) + 1), str(adapter.resolve()))
         running = {str(next(_request_ids)): index for index in range(len(requests))}
-        for ticket, (prompt, cap) in zip(running, requests, strict=True):
+        for ticket, (prompt, cap, seed) in zip(running, requests, strict=True):
             sampling = SamplingParams(
-                temperature=0, repetition_penalty=1, max_tokens=cap, detokenize=False,
+                temperature=0 if seed is None else TEMPERATURE, seed=seed,
+                repetition_penalty=1, max_tokens=cap, detokenize=False,
                 stop_token_ids=sorted(self.setup.chat.stop_ids), output_kind=RequestOutputKind.FINAL_ONLY,
             )  # fmt: skip
             engine.add_request(ticket, {"prompt_token_ids": prompt}, sampling, lora_request=lora)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import cycle, islice
 
 from ctrlcot.core import prompts
 from ctrlcot.core.chat import Vocabulary
@@ -45,11 +46,18 @@ def tokenskip_examples(
     own: Sequence[Trace],
     ratios: Sequence[float],
     seed: int,
+    count: int | None = None,
 ) -> list[Example]:
-    """TokenSkip's training set: each of the backbone's own correct traces, at one random ratio."""
-    drawn = [sorted(ratios)[int(draw(seed, trace.question) * len(ratios))] for trace in own]
-    texts = compress([(prompts.reasoning(trace.output), ratio) for trace, ratio in zip(own, drawn, strict=True)])
+    """TokenSkip's training set: each of the backbone's own correct traces, at one random ratio.
+
+    For a control with `count` samples, the traces come round again, each time at their next ratio.
+    """
+    chosen = [
+        (trace, sorted(ratios)[(int(draw(seed, trace.question) * len(ratios)) + number // len(own)) % len(ratios)])
+        for number, trace in enumerate(islice(cycle(own), count or len(own)))
+    ]
+    texts = compress([(prompts.reasoning(trace.output), ratio) for trace, ratio in chosen])
     return [
         example(trace, prompts.tokenskip(trace.question, ratio), text)
-        for trace, ratio, text in zip(own, drawn, texts, strict=True)
+        for (trace, ratio), text in zip(chosen, texts, strict=True)
     ]

@@ -1,9 +1,6 @@
 """The budget-tagged pool and the Budget-Controlled Reasoner (§3.5)."""
 
 from collections.abc import Mapping, Sequence
-from statistics import fmean
-
-import numpy as np
 
 from ctrlcot.core import prompts
 from ctrlcot.core.chat import Vocabulary
@@ -32,20 +29,3 @@ def reason(reasoner: Generator, problems: Sequence[Problem], budgets: Mapping[st
         for problem in problems
     ]
     return write(reasoner, "CtrlCoT", jobs)
-
-
-def calibrate(
-    reasoner: Generator,
-    validation: Sequence[Problem],
-    lengths: Mapping[str, float],
-    grid: Sequence[int],
-    cap: int,
-) -> dict[str, int]:
-    """The budget at which the reasoner's mean length on the validation slice is each of `lengths`."""
-    grid = sorted(grid)
-    traces = reason(reasoner, validation, {str(budget): budget for budget in grid}, cap) if lengths else []
-    means = [fmean(trace.tokens for trace in traces if trace.budget == budget) for budget in grid if lengths]
-    # Noise can make a larger budget give a shorter mean, and the curve has to rise to be inverted.
-    return {
-        name: round(float(np.interp(length, np.maximum.accumulate(means), grid))) for name, length in lengths.items()
-    }

@@ -10,6 +10,7 @@ from ctrlcot.core.console import report_filter, say
 from ctrlcot.core.records import Example, Problem, Prompt, Trace
 from ctrlcot.engines.generator import Generator
 from ctrlcot.grading.grader import grade
+from ctrlcot.grading.steps import false_steps
 
 
 class Job(NamedTuple):
@@ -18,6 +19,7 @@ class Job(NamedTuple):
     prompt: Prompt
     cap: int
     budget: int | None = None
+    seed: int | None = None
 
 
 def measure(vocabulary: Vocabulary, ids: list[int]) -> tuple[str, int, int]:
@@ -28,9 +30,11 @@ def measure(vocabulary: Vocabulary, ids: list[int]) -> tuple[str, int, int]:
 
 
 def write(generator: Generator, method: str, jobs: Sequence[Job]) -> list[Trace]:
-    completions = generator.generate([job.prompt for job in jobs], [job.cap for job in jobs], method)
+    completions = generator.generate(
+        [job.prompt for job in jobs], [job.cap for job in jobs], method, [job.seed for job in jobs]
+    )
     traces = []
-    for (problem, variant, _, _, budget), (ids, stopped) in zip(jobs, completions, strict=True):
+    for (problem, variant, _, _, budget, _), (ids, stopped) in zip(jobs, completions, strict=True):
         stop: Literal["end", "cap"] = "end" if stopped else "cap"
         about = (problem.id, problem.question, problem.gold, problem.level, method, variant)
         traces.append(Trace(*about, *measure(generator.chat, ids), stop, budget))
@@ -57,6 +61,13 @@ def usable(traces: Iterable[Trace], problems: Iterable[Problem] | None = None) -
     """The traces that pass the filter, of these problems if any are named."""
     ids = None if problems is None else {problem.id for problem in problems}
     return [trace for trace in traces if trace.usable and (ids is None or trace.id in ids)]
+
+
+def sound(traces: Sequence[Trace]) -> list[Trace]:
+    """Of traces that passed the answer filter, those with no false arithmetic."""
+    kept = [trace for trace in traces if not false_steps(trace.output)]
+    report_filter("The step check", len(kept), len(traces), "raise dataset.train_size, or use a stronger backbone")
+    return kept
 
 
 def example(trace: Trace, prompt: Prompt, reasoning: str | None = None) -> Example:

@@ -10,6 +10,7 @@ from ctrlcot.core.chat import Vocabulary
 from ctrlcot.core.console import progress
 from ctrlcot.core.digest import computed_by
 from ctrlcot.core.models import Model
+from ctrlcot.pruning.formulas import cut_whole
 from ctrlcot.pruning.select import cut
 
 STOCK = "microsoft/llmlingua-2-xlm-roberta-large-meetingbank"
@@ -17,8 +18,8 @@ CODE = ["pruning/classifier.py", "pruning/words.py", "core/onednn.py"]
 
 
 class Pruner:
-    def __init__(self, model: Model, cache: Cache | None = None) -> None:
-        self.model, self.cache = model, cache
+    def __init__(self, model: Model, cache: Cache | None = None, formula_safe: bool = False) -> None:
+        self.model, self.cache, self._cut = model, cache, cut_whole if formula_safe else cut
 
     def score(self, texts: Sequence[str]) -> list[list[float]]:
         """The keep-probability of each word of each text."""
@@ -31,7 +32,7 @@ class Pruner:
     def prune(self, texts: Sequence[str], ratios: Sequence[float], backbone: Vocabulary) -> list[list[str]]:
         """Each text at each ratio, which is the share of the backbone's tokens that is kept."""
         scored = zip(texts, self.score(texts), strict=True)
-        return [cut(text, scores, ratios, backbone.count) for text, scores in scored]
+        return [self._cut(text, scores, ratios, backbone.count) for text, scores in scored]
 
     @cached_property
     def _classifier(self) -> Any:

@@ -1,7 +1,6 @@
 """The teachers that compress traces for the pruner to learn from (Appendix C)."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,7 +10,7 @@ from ctrlcot.core.cache import Cache, remembered
 from ctrlcot.core.config import Teacher
 from ctrlcot.core.console import progress, report_filter, say
 from ctrlcot.core.errors import UserError
-from ctrlcot.pruning.words import OPERATORS, join, spans
+from ctrlcot.pruning.words import DELIMITED, OPERATORS, join, spans
 
 RULES = "rules"
 
@@ -28,17 +27,12 @@ Reply with the shortened solution alone.
 _CONNECTIVES = frozenset(
     "because but hence if implies no not or otherwise since so then therefore thus unless where".split()  # noqa: SIM905
 )
-# Between dollar signs, Pandoc's rule tells a formula from two prices.
-_FORMULA = re.compile(
-    r"\\\(.{1,2000}?\\\)|\\\[.{1,2000}?\\\]|\$\$.{1,2000}?\$\$|(?<!\\)\$(?!\s)[^$\n]+(?<![\s\\])\$(?!\d)",
-    re.DOTALL,
-)
 
 
 def by_rules(text: str, scores: Sequence[float], keep: float) -> str:
     """Keep numbers, operators, formulas and connectives, and the best-scored share `keep` of the rest."""
     places = spans(text)
-    in_formula = {at for formula in _FORMULA.finditer(text) for at in range(*formula.span())}
+    in_formula = {at for formula in DELIMITED.finditer(text) for at in range(*formula.span())}
 
     def essential(start: int, end: int) -> bool:
         word = text[start:end]

@@ -5,9 +5,12 @@ from collections.abc import Iterable
 
 Span = tuple[int, int]
 
+NUMBER = r"(?:\d{1,3}(?:,\d{3}(?!\d))++|\d++)(?:\.\d++)?"
 # A <think> tag, a LaTeX command or escape, a whole number, a run of letters, or any other single mark.
-_WORD = re.compile(
-    r"</?think>|\\[a-zA-Z]++|\\\S|(?:\d{1,3}(?:,\d{3}(?!\d))++|\d++)(?:\.\d++)?|[^\W\d_]++(?:['’][a-z]++)?|\S"
+_WORD = re.compile(rf"</?think>|\\[a-zA-Z]++|\\\S|{NUMBER}|[^\W\d_]++(?:['’][a-z]++)?|\S")
+# Mathematics in LaTeX's delimiters. Between dollar signs, Pandoc's rule tells a formula from two prices.
+DELIMITED = re.compile(
+    r"\\\(.{1,2000}?\\\)|\\\[.{1,2000}?\\\]|\$\$.{1,2000}?\$\$|(?<!\\)\$(?!\s)[^$\n]+(?<![\s\\])\$(?!\d)", re.DOTALL
 )
 THINK_TAG = re.compile(r"(\n?</?think>\n*)")
 _COMMANDS = ("times", "cdot", "div", "frac", "sqrt", "pm", "le", "ge", "leq", "geq", "neq")

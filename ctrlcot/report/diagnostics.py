@@ -11,6 +11,7 @@ import numpy as np
 from ctrlcot.core.config import Experiment
 from ctrlcot.core.prompts import TIERS
 from ctrlcot.core.records import Trace
+from ctrlcot.grading.steps import false_steps
 from ctrlcot.pruning.words import OPERATORS, words
 from ctrlcot.report import paper
 from ctrlcot.report.scores import grouped, mean_tokens, summarise
@@ -57,6 +58,7 @@ def yields(filtered: ByRun) -> Table:
         {"Run": run, "Filter": method, "Tier or ratio": variant.strip("-") or None, "Traces": len(own)}
         | {"Kept": sum(t.usable for t in own), "Capped": sum(t.stop == "cap" for t in own)}
         | {"Yield": 100 * fmean(t.usable for t in own)}
+        | {"Kept with a false step": sum(bool(false_steps(t.output)) for t in own if t.usable)}
         for run, traces in filtered.items()
         for (method, variant), own in grouped(traces).items()
     ]

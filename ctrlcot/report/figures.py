@@ -12,7 +12,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ctrlcot.core.records import NO_STRENGTH, Trace
+from ctrlcot.core.records import NO_STRENGTH, PLUS, PLUS_UNLIMITED, Trace
 from ctrlcot.report.scores import Scores, grouped, mean_tokens
 
 Point = dict[str, Any]  # run, series, and the two coordinates
@@ -21,6 +21,7 @@ Point = dict[str, Any]  # run, series, and the two coordinates
 _COLOURS = {
     "Original": "#000000", "LC-Prompt": "#CC79A7", "Truncation": "#999999", "TokenSkip": "#0072B2",
     "TokenSkip (scaled cap)": "#56B4E9", "CtrlCoT": "#D55E00", "BFR": "#009E73",
+    PLUS: "#E69F00", PLUS_UNLIMITED: "#8C6200",
 }  # fmt: skip
 _LABELS = {
     "tokens": "Reasoning tokens",

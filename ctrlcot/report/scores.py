@@ -6,11 +6,12 @@ from statistics import fmean
 from typing import Any
 
 from ctrlcot.core.config import STRENGTHS
-from ctrlcot.core.records import NO_STRENGTH, Trace
+from ctrlcot.core.records import NO_STRENGTH, PLUS, PLUS_UNLIMITED, Trace
 from ctrlcot.report.stats import accuracy_at, accuracy_interval, paired_difference
 
 Cell = dict[str, Any]
 Scores = dict[str, dict[str, Cell]]  # method, then strength
+OURS = ("CtrlCoT", "BFR", PLUS, PLUS_UNLIMITED)
 
 
 def grouped(traces: Iterable[Trace]) -> dict[tuple[str, str], list[Trace]]:
@@ -43,6 +44,9 @@ def cell(traces: Sequence[Trace], original: float) -> Cell:
     figures = summarise([bool(trace.correct) for trace in traces], [trace.tokens for trace in traces], original)
     figures["total_tokens"] = round(fmean(trace.total_tokens for trace in traces), 2)
     figures["capped"] = round(100 * fmean(trace.stop == "cap" for trace in traces), 2)
+    if limited := sum(trace.stop == "limit" for trace in traces):
+        figures["limited"] = round(100 * limited / len(traces), 2)
+    figures["longest"] = max(trace.tokens for trace in traces)
     figures["timed_out"] = sum(trace.timed_out for trace in traces)
     return figures if traces[0].budget is None else figures | {"budget": traces[0].budget}
 
@@ -55,7 +59,7 @@ def score(traces: Sequence[Trace], teacher: str) -> Scores:
     for method, strength in sorted(groups, key=lambda key: STRENGTHS.get(key[1], 0)):
         scores.setdefault(method, {})[strength] = cell(groups[method, strength], original)
     rival = [(figures["tokens"], figures["accuracy"]) for figures in scores.get("TokenSkip", {}).values()]
-    for method in ("CtrlCoT", "BFR"):
+    for method in OURS:
         for strength, figures in scores.get(method, {}).items():
             figures["teacher"] = teacher
             if theirs := groups.get(("TokenSkip", strength)):

@@ -7,19 +7,23 @@ from typing import Any
 from ctrlcot.core.config import STRENGTHS, Experiment
 from ctrlcot.core.records import NO_STRENGTH
 from ctrlcot.report import paper
-from ctrlcot.report.scores import Cell, Scores
+from ctrlcot.report.scores import OURS, Cell, Scores
 from ctrlcot.report.table import Table
 
 _KEY = (
     "Acc. is in percent, and From and To bound its 95% Wilson interval. Tokens are those before the answer line. "
     "CR is tokens over Original's, TE is 100 times accuracy over tokens, and Capped is the percentage cut off."
 )
+LIMIT_NOTE = (
+    "For ctrlcot-plus and for Original under the hard limit, Budget is the length asked for. "
+    "Limited is the percentage whose reasoning the limit closed."
+)
 
 
 def figures(cell: Cell) -> dict[str, Any]:
     names = {
         "Budget": "budget", "Acc.": "accuracy", "From": "accuracy_low", "To": "accuracy_high",
-        "Tokens": "tokens", "CR": "cr", "TE": "te", "Capped": "capped",
+        "Tokens": "tokens", "CR": "cr", "TE": "te", "Capped": "capped", "Limited": "limited",
     }  # fmt: skip
     return {column: cell.get(name) for column, name in names.items()} | {"Time-outs": cell.get("timed_out") or None}
 
@@ -31,7 +35,7 @@ def _in_order(scores: Scores) -> Iterator[tuple[str, str, Cell]]:
 
     def place(entry: tuple[str, str, Cell]) -> tuple[float, int]:
         method, strength, _ = entry
-        rank = order.index(method) if method in order else len(order) + (method == "CtrlCoT")
+        rank = order.index(method) if method in order else len(order) + (method in OURS)
         return STRENGTHS.get(strength, method != "Original"), rank
 
     return iter(sorted(cells, key=place))
@@ -87,7 +91,7 @@ def against_tokenskip(scores: Mapping[str, Scores]) -> Table:
         | {"TokenSkip at that length": cell.get("tokenskip_at_same_length", "out of range")}
         for run, own in scores.items()
         for method, strength, cell in _in_order(own)
-        if method in ("CtrlCoT", "BFR")
+        if method in OURS
     ]
     note = (
         "Gain is in points over TokenSkip at the same strength, with a 95% paired bootstrap interval. "

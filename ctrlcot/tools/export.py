@@ -13,7 +13,8 @@ from ctrlcot.core.console import say
 from ctrlcot.core.digest import digest_files
 from ctrlcot.core.errors import UserError
 from ctrlcot.core.files import atomic, read_json, write_json, write_text
-from ctrlcot.core.project import ARTIFACTS, EXPORT_FORMAT, EXPORT_NOTE, MANIFEST, trained
+from ctrlcot.core.project import ARTIFACTS, CALIBRATION, EXPORT_FORMAT, EXPORT_NOTE, MANIFEST, folder_of, trained
+from ctrlcot.core.records import PLUS_UNLIMITED
 from ctrlcot.report.scores import grouped, score
 from ctrlcot.report.table import Table
 from ctrlcot.report.tables import figures
@@ -21,20 +22,25 @@ from ctrlcot.report.tables import figures
 METHODS = {"bcr": "CtrlCoT", "bfr": "BFR"}
 
 
-def _results(run: str, kind: str, adapter: Path) -> Table:
+def _results(run: str, kind: str, adapter: Path, plus: bool) -> Table:
     """The run's test figures, provided that this very adapter produced them."""
-    evaluated, graded = (ARTIFACTS / stage / run for stage in (f"eval_{kind}", "grade"))
-    if evaluated.exists() and graded.exists():
+    evaluated, graded, main = (
+        folder_of(f"eval_{kind}", run, plus),
+        folder_of("grade", run, plus),
+        folder_of("grade", run),
+    )
+    ours = PLUS_UNLIMITED if plus else METHODS[kind]
+    if evaluated.exists() and graded.exists() and main.exists():
         (entry,) = read_json(evaluated / MANIFEST)["cache"].values()
-        outputs, traces = (records.load(folder / "traces.jsonl", records.Trace) for folder in (evaluated, graded))
-        same = [t.output for t in outputs] == [t.output for t in traces if t.method == METHODS[kind]]
+        outputs, traces, others = (records.load(at / "traces.jsonl", records.Trace) for at in (evaluated, graded, main))
+        traces = [t for t in others if t.method == "Original"] + [t for t in traces if t.method == ours]
+        same = [t.output for t in outputs if t.method == ours] == [t.output for t in traces if t.method == ours]
         if same and entry["identity"]["adapter"] == digest_files(adapter):
             scores = score(traces, "")
             rows = [
                 {"Model": "The backbone" if method == "Original" else "This model", "Problems": cell["problems"]}
                 | figures(cell)
                 for method, strength in grouped(traces)
-                if method in ("Original", METHODS[kind])
                 for cell in [scores[method][strength]]
             ]
             dataset = read_json(ARTIFACTS / "data" / run / MANIFEST)["params"][f"experiment.runs.{run}.dataset"]
@@ -44,7 +50,8 @@ def _results(run: str, kind: str, adapter: Path) -> Table:
                 "Acc. is in percent, and From and To bound its 95% interval. Tokens are those before the answer line.",
             ]
             return Table("Measured results", rows, notes)
-    raise UserError(f"the run `{run}` has no results for its current adapter; run `make table1` first")
+    target = "plus_table" if plus else "table1"
+    raise UserError(f"the run `{run}` has no results for its current adapter; run `make {target}` first")
 
 
 def _merged(chat: Chat, adapter: Path, dtype: str, folder: Path) -> None:
@@ -68,12 +75,13 @@ def _card(**facts: Any) -> str:
     return environment.from_string(template).render(facts)
 
 
-def export_run(run: str, folder: Path, kind: str, merge: bool) -> None:
+def export_run(run: str, folder: Path, kind: str, merge: bool, plus: bool = False) -> None:
     if folder.exists() and any(folder.iterdir()):
         raise UserError(f"{folder} is not empty; give a new folder")
     model, _ = trained(run)
-    chat, stage = Chat(model), ARTIFACTS / f"train_{kind}" / run
-    results = _results(run, kind, stage / "adapter")
+    chat, stage = Chat(model), folder_of(f"train_{kind}", run, plus)
+    results = _results(run, kind, stage / "adapter", plus)
+    curve = read_json(folder_of("eval_bcr", run, plus) / CALIBRATION) if plus else None
     (entry,) = read_json(stage / MANIFEST)["cache"].values()
     dtype = entry["identity"]["dtype"]
     with atomic(folder.resolve()) as draft:
@@ -88,12 +96,14 @@ def export_run(run: str, folder: Path, kind: str, merge: bool) -> None:
             write_json(config, read_json(config) | {"base_model_name_or_path": name, "revision": revision})
         chat.tokenizer.save_pretrained(draft)
         write_json(
-            draft / EXPORT_NOTE, {"format": EXPORT_FORMAT, "reasoner": kind, "model": name, "revision": revision}
+            draft / EXPORT_NOTE,
+            {"format": EXPORT_FORMAT, "reasoner": kind, "model": name, "revision": revision, "calibration": curve},
         )
         prompt = prompts.with_budget("QUESTION", 100) if kind == "bcr" else prompts.plain("QUESTION")
         card = _card(
             backbone=name, revision=revision, merged=merge, budgeted=kind == "bcr", system=chat.system,
             user=prompt.text + prompt.tag, stop_ids=sorted(chat.stop_ids), results=results.markdown(), dtype=dtype,
+            curve=curve,
         )  # fmt: skip
         write_text(draft / "README.md", card)
     say(f"Wrote {folder}. Its README.md gives the prompt format and how to load it.")

@@ -26,12 +26,12 @@ def grade_file(file: Path, out: Path) -> None:
     say(f"{sum(verdict.correct for verdict in verdicts)} of {len(rows)} correct" + f"; {slow} timed out" * bool(slow))
 
 
-def prune_file(file: Path, ratios: Sequence[float], model: str | None, tokenizer: str | None, out: Path) -> None:
+def prune_file(file: Path, ratios: Sequence[float], source: dict[str, Any], out: Path) -> None:
     from ctrlcot.api import Pruner
 
     rows = read_rows(file)
     traces = [row.need("output") for row in rows]
-    pruner = Pruner.load(model, tokenizer=tokenizer)
+    pruner = Pruner.load(**source)
     say(f"Pruning with {pruner.model.name}, in the tokens of {pruner.vocabulary.name}")
     _write(
         out,
@@ -43,12 +43,14 @@ def prune_file(file: Path, ratios: Sequence[float], model: str | None, tokenizer
     )
 
 
-def solve_rows(given: Path | str, source: dict[str, Any], budget: int | None, cap: int, out: Path | None) -> None:
+def solve_rows(
+    given: Path | str, source: dict[str, Any], budget: int | None, cap: int, limit: bool, out: Path | None
+) -> None:
     from ctrlcot.api import Reasoner
 
     rows = read_rows(given) if isinstance(given, Path) else [Row("the question", {"question": given})]
     questions = [question_of(row, {}) for row in rows]
-    solutions = Reasoner.load(**source).solve(questions, budget, cap)
+    solutions = Reasoner.load(**source).solve(questions, budget, cap, limit)
     if out:
         _write(out, zip(rows, map(asdict, solutions), strict=True))
     else:

@@ -46,7 +46,8 @@ def train_adapter(
 ) -> Trained:  # fmt: skip
     samples, groups = tokenize(chat, examples, recipe)
     dtype = hardware.resolve_dtype(dtype)
-    modules = ["training/lora.py", "training/backward.py", "training/loop.py", "core/network.py", "core/onednn.py"]
+    modules = [f"training/{name}.py" for name in ("lora", "backward", "fused", "loop")]
+    modules += ["core/network.py", "core/onednn.py"]
     identity = {
         "backbone": chat.model.name,
         "weights": chat.model.fingerprint,

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
-from peft.helpers import disable_input_dtype_casting
 from torch.nn.functional import cross_entropy
 
 from ctrlcot.core.network import Tree, passes, spare_memory
+from ctrlcot.core.onednn import accelerate
+from ctrlcot.training.fused import fuse
 
 # Larger passes are no faster for each token.
 _MOST_TOKENS = {"cpu": 2048, "cuda": 8192}
@@ -30,6 +31,7 @@ def activation_bytes(config: Any, itemsize: int) -> int:
 class Backward:
     def __init__(self, network: Any, memory_gb: float | None) -> None:
         """`network` is the causal LM with its LoRA layers in place."""
+        fuse(accelerate(network))
         self.network, self.device = network, network.device
         self.packed = network.config._attn_implementation == "ctrlcot"
         self.dtype = network.get_input_embeddings().weight.dtype
@@ -43,12 +45,10 @@ class Backward:
         """Add the gradient of these samples' summed loss over `targets`, the step's count of target tokens."""
         samples = sorted(samples)
         total = torch.zeros((), device=self.device)
-        # Under autocast, PEFT's float32 copy of every layer input would only be cast back again.
-        with disable_input_dtype_casting(self.network, active=self.dtype != torch.float32):
-            if not self.packed:
-                return sum((self._alone(sample, targets) for sample in samples), total)
-            runs = passes([sample.ids[:-1] for sample in samples], self.limit)
-            return sum((self._together(samples[run], targets) for run in runs), total)
+        if not self.packed:
+            return sum((self._alone(sample, targets) for sample in samples), total)
+        runs = passes([sample.ids[:-1] for sample in samples], self.limit)
+        return sum((self._together(samples[run], targets) for run in runs), total)
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)

@@ -17,6 +17,7 @@ from ctrlcot.core.config import Schedule
 from ctrlcot.core.console import progress
 from ctrlcot.core.errors import UserError
 from ctrlcot.core.files import atomic
+from ctrlcot.core.hardware import keep_freed_memory
 
 
 def plan_steps(groups: Sequence[Sequence[int]], schedule: Schedule, seed: int) -> list[list[int]]:
@@ -126,6 +127,8 @@ def planned(trainer_class: Any) -> Any:
             checkpoint: Checkpoint,
         ) -> None:
             self._steps, self._backward = steps[checkpoint.done :], backward
+            if self.args.use_cpu:
+                keep_freed_memory()
             self.remove_callback(PrinterCallback)
             self.add_callback(checkpoint)
             self.train()

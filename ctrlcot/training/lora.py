@@ -17,7 +17,6 @@ from ctrlcot.core.config import Recipe, Resources
 from ctrlcot.core.files import atomic, read_json, write_json
 from ctrlcot.core.models import Model
 from ctrlcot.core.network import load_network
-from ctrlcot.core.onednn import accelerate
 from ctrlcot.training.backward import Backward, Sample
 from ctrlcot.training.loop import Checkpoint, plan_steps, planned, trainer_arguments
 
@@ -58,7 +57,7 @@ def _rank(rank: int, job: Job, store: str) -> None:
 
 
 def _fit(job: Job) -> None:
-    recipe, network = job.recipe, accelerate(load_network(job.model, job.dtype))
+    recipe, network = job.recipe, load_network(job.model, job.dtype)
     steps = plan_steps(job.groups, recipe, job.seed)
     arguments = SFTConfig(
         **trainer_arguments(recipe, len(steps), job.seed, job.folder, network.device.type == "cuda"),

@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from ctrlcot.core import hardware, records
 from ctrlcot.core.cache import ABOUT, Cache, cache_root
-from ctrlcot.core.config import Experiment, Lpd, Params, Run, load_params
+from ctrlcot.core.config import Experiment, Lpd, Run, load_params
 from ctrlcot.core.digest import digest_files
 from ctrlcot.core.errors import UserError
 from ctrlcot.core.files import atomic, files_under, read_json, write_json

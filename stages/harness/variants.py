@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from ctrlcot.core.config import Run
+from ctrlcot.core.config import Run, Switches
 
 EVALUATIONS = ["baselines", "eval_tokenskip", "eval_bcr", "eval_bfr"]
 _REASONER = ["pool", "train_bcr", "eval_bcr"]
@@ -18,10 +18,33 @@ class Variant:
     changes: dict[str, Any] = field(default_factory=dict)
     without: str | None = None
     test: str = "test"
+    switches: Switches = field(default_factory=Switches)
+    as_many_as_bcr: bool = False
+    scripts: dict[str, str] = field(default_factory=dict)  # for steps that another script stands in for
+    row: str | None = None  # its name in the tables
+
+
+_CONTROLS = {
+    "hra-alone": Variant(_REASONER, without="pruning", row="HRA alone"),
+    "reference-sft": Variant(_BFR, scripts={"bfr_data": "reference_data"}, row="SFT on references"),
+    "tokenskip-matched": Variant(
+        [*_TOKENSKIP, "eval_tokenskip"],
+        {"tokenskip_scaled_cap": False},
+        as_many_as_bcr=True,
+        row="TokenSkip, BCR's samples",
+    ),
+    "original-limited": Variant(["baselines"], scripts={"baselines": "original_limited"}, row="Original, hard limit"),
+    "chain-of-draft": Variant(["baselines"], scripts={"baselines": "chain_of_draft"}),
+}
 
 
 def variants(group: str, run: Run) -> dict[str, Variant]:
     """The variants that one stage of `dvc.yaml` runs, by name."""
+    if group == "plus":
+        steps = ["hra", "prune", *_GENERATOR, *_REASONER]
+        return {group: Variant(steps, switches=run.plus, scripts={"eval_bcr": "eval_plus"})} if run.plus else {}
+    if group == "controls":
+        return {name: _CONTROLS[name] for name in run.controls}
     if group == "ablations":
         return {
             f"no-{part}": Variant(["prune", *(_GENERATOR if part != "dag" else []), *_REASONER], without=part)

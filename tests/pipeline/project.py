@@ -8,9 +8,11 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
 from ruamel.yaml import YAML
 
+from ctrlcot.core.config import Control
 from ctrlcot.tools.init import init_project
 from tests import tiny
 
@@ -105,6 +107,10 @@ def create(root, backbone, pruner):
         budgets={"High": 8}, bfr_budgets=[8, 30], tokenskip_scaled_cap=True, ablations=["dag"], min_ratios=[1.0],
         more_seeds=[7], mild={"strengths": ["Low-"], "budgets": "auto"},
         strong={"strengths": ["High+"], "budgets": {"High+": 4}, "tokenskip_ratios": [0.4, 1.0]},
+    )  # fmt: skip
+    project.edit(
+        "experiment.runs.mine", lengths={"High": 5}, controls=list(get_args(Control)),
+        plus={"formula_safe": True, "check_steps": True, "answer_blind": True, "best_of": 2},
     )  # fmt: skip
     project.edit("experiment.runs.mine.recipe", epochs=2, learning_rate=0.01)
     project.edit("experiment.runs.mine.dataset", other_tests={"other": {"file": "data/other.csv"}})

@@ -2,11 +2,13 @@
 
 import os
 import random
+import shutil
 import signal
 import time
 from contextlib import suppress
 
 import pytest
+from ruamel.yaml import YAML
 
 STAGES = [
     "teacher_traces", "labels", "train_pruner", "hra@mine", "prune@mine", "train_mcg@mine", "dag@mine",
@@ -39,21 +41,37 @@ def kill_during(project, stage, rng):
     return process.returncode != 0 and not (project / f"artifacts/{name}/{key or 'lpd'}").exists()
 
 
-@pytest.mark.parametrize(
-    ("stages", "kills"),
-    [(["hra@mine", "prune@mine", "train_mcg@mine"], 3), pytest.param(STAGES, 20, marks=pytest.mark.chaos)],
-    ids=["short", "long"],
-)
-def test_killed_runs_end_with_identical_metrics(new, table1, stages, kills):
+def forget(project, stages):
+    """Make a finished project as it was before these stages first ran."""
+    lock = YAML().load(project / "dvc.lock")
+    for stage in stages:
+        shutil.rmtree(project / lock["stages"].pop(stage)["outs"][0]["path"])
+    YAML().dump(lock, project / "dvc.lock")
+    for folder in (".dvc/cache/runs", ".cache/ctrlcot", "metrics"):
+        shutil.rmtree(project / folder)
+
+
+def test_a_run_killed_in_generation_pruning_and_training_ends_with_identical_metrics(finished, table1):
+    stages = ["hra@mine", "prune@mine", "train_mcg@mine"]
+    forget(finished, [*stages, "table1"])
+    assert len(survive(finished, table1, stages, 3)) >= 2
+
+
+@pytest.mark.chaos
+def test_a_run_killed_twenty_times_ends_with_identical_metrics(new, table1):
+    assert len(survive(new, table1, STAGES, 20)) == 20
+
+
+def survive(new, table1, stages, kills):
     rng, landed = random.Random(0), []
     for number, stage in enumerate(stages, 1):
         # A stage that ends before its kill leaves that kill to the next one.
         while len(landed) < number * kills / len(stages) and kill_during(new, stage, rng):
             landed.append(stage)
     print(f"{len(landed)} kills, in {', '.join(landed)}")
-    assert len(landed) >= (kills if kills > 3 else 2)
     new.run("make", "table1")
     assert new.metrics() == table1.metrics() != {}
     assert new.work("hra")["rows_reused"] > 0
     for adapter in table1.root.glob("artifacts/*/*/*/*.safetensors"):
         assert (new / adapter.relative_to(table1.root)).read_bytes() == adapter.read_bytes()
+    return landed

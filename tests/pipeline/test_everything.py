@@ -7,6 +7,8 @@ import subprocess
 
 import pytest
 
+from ctrlcot import Reasoner
+from ctrlcot.tools.export import export_run
 from tests.conftest import read_jsonl
 
 pytestmark = pytest.mark.xdist_group("everything")
@@ -38,13 +40,38 @@ def test_variants_change_one_thing_and_reuse_the_rest(everything):
     assert everything.json("artifacts/mild/mine/mild/baselines/manifest.json")["work"]["rows_generated"] == 0
 
 
+def test_ctrlcot_plus_and_the_controls_get_rows_and_keep_their_limits(everything, table1):
+    scores = everything.json("metrics/plus_table.json")["mine"]
+    main = table1.json("metrics/table1.json")["mine"]
+    assert {method: scores.pop(method) for method in main} == main
+    assert set(scores) == {
+        "ctrlcot-plus", "ctrlcot-plus (no limit)", "HRA alone", "SFT on references", "TokenSkip, BCR's samples",
+        "Original, hard limit", "Chain of Draft",
+    }  # fmt: skip
+    for method in ("ctrlcot-plus", "Original, hard limit"):
+        assert all(cell["longest"] <= cell["budget"] for cell in scores[method].values())
+        assert scores[method]["High"]["budget"] == 5 and scores[method]["High"]["limited"] > 0
+    matched = everything.json("artifacts/controls/mine/tokenskip-matched/train_tokenskip/manifest.json")
+    assert matched["work"]["samples"] == everything.work("train_bcr")["samples"]
+
+
+def test_solve_and_an_export_give_ctrlcot_pluss_own_outputs(everything, tmp_path, monkeypatch):
+    traces = read_jsonl(everything / "artifacts/plus/mine/plus/grade/traces.jsonl")
+    traces = [trace for trace in traces if (trace["method"], trace["variant"]) == ("ctrlcot-plus", "High")]
+    monkeypatch.chdir(everything.root)
+    export_run("mine", tmp_path / "out", "bcr", merge=False, plus=True)
+    for reasoner in (Reasoner.load(run="mine", plus=True), Reasoner.load(tmp_path / "out")):
+        solutions = reasoner.solve([trace["question"] for trace in traces], 5, 64)
+        assert [solution.output for solution in solutions] == [trace["output"] for trace in traces]
+
+
 def test_figures_come_as_images_and_as_dvc_plots(everything, tmp_path):
     figures = {file.stem for file in (everything / "report/figures").glob("*.png")}
     assert figures == {"figure1", "figure5a", "figure5b", "figure5c", "figure6", "figure7"}
-    plots = json.loads(everything.run("dvc", "plots", "diff", "--json", "-q", "--out", str(tmp_path)))["data"]
+    plots = json.loads(everything.run("dvc", "plots", "diff", "--json", "--out", str(tmp_path)))["data"]
     assert len(plots) == 5 and all(plot["content"]["data"]["values"] for (plot,) in plots.values())
     page = (everything / "report/index.html").read_text()
-    assert page.count("<img") == 6 and "Provenance" in page and "Table 2" in page
+    assert page.count("<img") == 7 and "Provenance" in page and "Table 2" in page
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")

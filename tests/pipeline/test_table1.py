@@ -90,7 +90,7 @@ def test_a_new_budget_generates_just_its_rows_and_the_diff_shows_just_its_figure
     assert finished.repro("table1") == at("mine", "eval_bcr grade") | {"table1"}
     assert finished.work("eval_bcr")["rows_generated"] == len(read_jsonl(finished / "artifacts/data/mine/test.jsonl"))
     finished.commit()
-    ((file, changes),) = json.loads(finished.run("dvc", "metrics", "diff", "HEAD~", "HEAD", "--json", "-q")).items()
+    ((file, changes),) = json.loads(finished.run("dvc", "metrics", "diff", "HEAD~", "HEAD", "--json")).items()
     assert file == "metrics/table1.json"
     assert changes and all(key.startswith("mine.CtrlCoT.Mid.") for key in changes)
 

@@ -18,7 +18,7 @@ def test_the_cards_own_code_gives_the_answer_that_solve_gives(finished, kind, me
     (ours,) = Reasoner.load(run="mine").solve([QUESTION], budget)
     assert Reasoner.load("out").solve([QUESTION], budget) == [ours]
     with pytest.raises(UserError, match="budget"):
-        Reasoner.load("out").solve([QUESTION], None if budget else 5)
+        Reasoner.load("out").solve([QUESTION], None if budget else 5, limit=False)
     with pytest.raises(UserError, match="not empty"):
         export_run("mine", finished / "out", kind, merge)
 
@@ -34,7 +34,7 @@ def test_the_cards_own_code_gives_the_answer_that_solve_gives(finished, kind, me
 def test_solve_gives_the_outputs_that_the_tables_were_made_from(finished):
     traces = [t for t in read_jsonl(finished / "artifacts/eval_bcr/mine/traces.jsonl") if t["variant"] == "High"]
     write_jsonl(finished / "in.jsonl", [{"question": trace["question"]} for trace in traces])
-    options = ["--run", "mine", "--budget", "8", "--max-new-tokens", "64"]
+    options = ["--run", "mine", "--budget", "8", "--no-limit", "--max-new-tokens", "64"]
     finished.ctrlcot("solve", "--file", "in.jsonl", "-o", "out.jsonl", *options)
     solved = read_jsonl(finished / "out.jsonl")
     assert [(row["output"], row["tokens"]) for row in solved] == [(t["output"], t["tokens"]) for t in traces]

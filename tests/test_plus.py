@@ -1,0 +1,187 @@
+"""The parts of ctrlcot-plus: the hard limit, sound traces and formula-safe pruning."""
+
+import random
+import re
+from statistics import fmean
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ctrlcot.core import prompts
+from ctrlcot.core.chat import Chat
+from ctrlcot.core.config import Resources, Switches
+from ctrlcot.core.models import Model
+from ctrlcot.core.records import Problem
+from ctrlcot.engines.base import Setup
+from ctrlcot.engines.generator import Generator
+from ctrlcot.grading.steps import false_steps
+from ctrlcot.method import hra
+from ctrlcot.method.limits import write_within
+from ctrlcot.method.traces import Job, graded, sound
+from ctrlcot.pruning.formulas import cut_whole
+from ctrlcot.pruning.words import NUMBER, words
+from tests.conftest import SMOL, read_jsonl
+
+PROBLEM = Problem("p", "How many?", "58", "the reference")
+
+
+def scripted(chat, script):
+    setup = Setup(chat, None, "float32", Resources())
+
+    class Engine:
+        def generate(self, requests):
+            for index, (prompt, cap, seed) in enumerate(requests):
+                yield index, setup.finish(chat.target_ids(script(chat.decode(prompt), seed))[:cap])
+
+    return Generator(setup, Engine())
+
+
+def limited(chat, reply, limit, answer="\\frac{5}{8}}$ and more\nrambling"):
+    generator = scripted(chat, lambda prompt, _: answer if prompt.endswith("\\boxed{") else reply)
+    return write_within(generator, "", [Job(PROBLEM, "", prompts.plain("Q"), 500)], [limit])[0]
+
+
+def test_the_limit_closes_the_reasoning_between_words_and_takes_the_models_answer(backbone):
+    chat, reply = backbone("qwen2"), prompts.target("So the sum is 123.45 pens", "7")
+    whole = chat.count("So the sum is 123.45 pens")
+    assert (limited(chat, reply, whole).output, limited(chat, reply, whole).stop) == (reply, "end")
+    for extra in ("1", "123", "123.", "123.4"):
+        cut = limited(chat, reply, chat.count(f"So the sum is {extra}"))
+        assert (cut.output, cut.stop) == (prompts.target("So the sum is", "\\frac{5}{8}"), "limit")
+    thought = limited(chat, "<think>\nSo the sum is" + " 7" * 99, 30)
+    assert prompts.reasoning(thought.output).endswith("7\n</think>") and thought.tokens <= 30
+
+
+@given(
+    st.lists(st.sampled_from(["so ", "12", ".", "\n", "日", "<think>", prompts.ANSWER_MARK, "}"]), max_size=40).map(
+        "".join
+    ),
+    st.integers(1, 30),
+    st.text(max_size=9),
+)
+def test_no_output_reasons_past_its_limit(backbone, reply, limit, answer):
+    chat = backbone("qwen2")
+    trace = limited(chat, reply, limit, answer.replace(prompts.ANSWER_MARK, ""))
+    assert chat.count(prompts.reasoning(trace.output)) == trace.tokens <= limit
+
+
+def test_blind_hra_never_shows_the_answer_and_keeps_the_shortest_sound_sample(backbone):
+    shown, samples = [], iter(["6 * 9 = 58", "So 57", "50 + 8 = 58 pens"] * 99)
+
+    def script(prompt, seed):
+        shown.append(prompt)
+        return next(samples) if seed is not None else "A long way round: 29 + 29 = 58"
+
+    generator = scripted(backbone("qwen2"), script)
+    paper = hra.abstract(generator, [], [PROBLEM], 99)
+    assert {trace.output for trace in paper} == {"A long way round: 29 + 29 = 58"} and "58" in shown[0]
+    shown.clear()
+    unchecked = hra.abstract(generator, [], [PROBLEM], 99, Switches(answer_blind=True, best_of=4))
+    assert [trace.output for trace in unchecked] == ["6 * 9 = 58"] * 4
+    assert not any("58" in prompt for prompt in shown[:12]) and not any("the reference" in p for p in shown)
+    checked = hra.abstract(generator, [], [PROBLEM], 99, Switches(check_steps=True, best_of=4))
+    assert [trace.output for trace in checked] == ["50 + 8 = 58 pens"] * 4
+    assert sound(graded(unchecked + checked)) == checked
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "6 * 9 = 58", "So she has 16 - 3 - 4 = 8 eggs left.", r"\[ 2 \times (3 + 4) = 15 \]",
+        "- Cost: $1,200 + $5 = $1,250",
+        r"\(\frac{1}{2} + \frac{1}{4} = \frac{2}{6}\)", "5 pens + 3 pens = 9 pens",
+        "2^3 = 6", "20% * 50 = 12", "12 / 4 = 4",
+        r"x = 3 + 4 = \boxed{8}", "10 / 3 = 3.43",
+    ],
+)  # fmt: skip
+def test_a_false_step_is_found(step):
+    assert len(false_steps(f"First 1 + 1 = 2.\n{step}\nDone.")) == 1
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "x + 3 + 4 = 9", "10 / 3 = 3.33", "7 / 2 = 3", "3 + 4 = 7 * 2 = 14", "1 hour + 30 minutes = 90 minutes",
+        "1 = 100%",
+        "half of 6 + 2 = 5", "3 / 4 * 100 = 75%", r"1\frac{1}{2} + 1 = 2.5", r"5 + 4 = 2 \pmod 7", "2 + 3 = 2 + x",
+        "9^9^9^9 = 1", "1 / 0 = 5", "__import__('os').getpid() + 1 = 0", "3 + 4 = 3 apples + 4 pears",
+    ],
+)  # fmt: skip
+def test_what_is_right_or_is_not_plain_arithmetic_passes(step):
+    assert false_steps(step) == []
+
+
+@given(st.lists(st.sampled_from([*"0129.+-*/^()%= x{}$", r"\frac", " pens"]), max_size=30).map("".join))
+def test_the_step_check_takes_any_text(text):
+    assert all("=" in step for step in false_steps(text))
+
+
+def test_the_step_check_on_real_traces_and_planted_errors(real_data):
+    files = [file for file in sorted((real_data / "traces").iterdir()) if "0.5" not in file.name]
+    traces = [row["output"] for file in files for row in read_jsonl(file) if row["published_correct"]]
+    references = [re.sub("<<.*?>>", "", row["answer"]) for row in read_jsonl(real_data / "gsm8k/train.jsonl")]
+    # Numbers joined by + - * and /, after a word or an opening, and then a whole number as the result.
+    number = r"\\?\$?\d[\d,.]*+"
+    chain = rf"{number}(?: ?(?:[-+*/x]|\\times|\\cdot|\\div) ?{number})+"
+    opening = r"(?:^ *|\\[(\[] ?|= |(?<![\\\w])[A-Za-z]{2,}:? )"
+    plain = re.compile(rf"(?m){opening}{chain} ?= ?\\?\$?(\d++)(?![,.]\d|\w| ?[-+*/%(^]| \\[a-z]| x )")
+    rng = random.Random(0)
+    for texts in (traces, references):
+        passed = [text for text in texts if not false_steps(text)]
+        results = [(text, rng.choice(found)) for text in passed if (found := list(plain.finditer(text)))]
+        planted = [
+            text[: at.start(1)] + str(int(at[1]) + rng.choice([1, 2, 10])) + text[at.end(1) :] for text, at in results
+        ]
+        caught = fmean(bool(false_steps(text)) for text in planted)
+        print(
+            f"{len(texts) - len(passed)} of {len(texts)} rejected; {caught:.1%} of {len(planted)} planted errors caught"
+        )
+        assert len(passed) > 0.99 * len(texts) and caught >= 0.9
+
+
+def pruned(text, ratios, rng=None):
+    return cut_whole(text, [(rng or random.Random(0)).random() for _ in words(text)], ratios, len)
+
+
+def test_filler_and_repeats_go_first_and_the_answer_goes_last():
+    text = r"We have \(x = \frac{1}{2}\). Now the eggs: 16 - 3 = 13. Thus \(x = \frac{1}{2}\) is \boxed{13}"
+    wanted = r"\(x = \frac{1}{2}\) eggs 16 - 3 = 13 Thus \boxed{13}"
+    assert pruned(text, [len(wanted) / len(text), 0.01, 1]) == [wanted, r"\boxed{13}", text]
+    assert pruned("<think>\nSo it is 7, and more.\n</think>", [0.01]) == ["<think>\n7\n</think>"]
+
+
+FORMULAS = [
+    r"\frac{1}{\sqrt{2}}",
+    r"$a + b$",
+    "12.5 * -3 = -37.5",
+    "$1,250",
+    r"\[ x^{2} \]",
+    r"\{1, 2\}",
+    "3:30",
+    "45%",
+]
+
+
+@given(st.lists(st.sampled_from([*FORMULAS, "eggs", "the", "so"]), max_size=20), st.randoms(), st.floats(0.01, 1))
+def test_formulas_are_kept_or_dropped_whole(parts, rng, ratio):
+    (text,) = pruned("\n".join(parts), [ratio], rng)
+    rest = iter(parts)
+    assert all(line in rest for line in text.split("\n") if line)
+
+
+def test_real_math_traces_keep_their_numbers_and_braces_whatever_the_scores(real_data):
+    count, rng, ratios = Chat(Model(SMOL)).count, random.Random(0), [0.3, 0.5, 0.7]
+    texts = [row["output"] for row in read_jsonl(real_data / "traces/math_train_qwen2.5-3b.jsonl")[:60]]
+    cuts = [cut_whole(text, [rng.random() for _ in words(text)], ratios, count) for text in texts]
+    for index, ratio in enumerate(ratios):
+        assert fmean(count(own[index]) / count(t) for t, own in zip(texts, cuts, strict=True)) == pytest.approx(
+            ratio, abs=0.03
+        )
+    kept = []
+    for text, own in zip(texts, cuts, strict=True):
+        numbers = set(re.findall(NUMBER, text))
+        assert all(set(re.findall(NUMBER, cut)) <= numbers for cut in own)
+        assert text.count("{") != text.count("}") or all(cut.count("{") == cut.count("}") for cut in own)
+        kept.append(len(set(re.findall(NUMBER, own[1]))) / len(numbers))
+    assert fmean(kept) >= 0.98
