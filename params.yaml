@@ -7,6 +7,7 @@ catalogue:
 
   models:
     smollm2-135m: &smollm2-135m {<<: *hub, model: HuggingFaceTB/SmolLM2-135M-Instruct, revision: main}
+    smollm2-360m: &smollm2-360m {<<: *hub, model: HuggingFaceTB/SmolLM2-360M-Instruct, revision: main}
     qwen3b: &qwen3b {<<: *hub, model: Qwen/Qwen2.5-3B-Instruct, revision: main}
     qwen7b: &qwen7b {<<: *hub, model: Qwen/Qwen2.5-7B-Instruct, revision: main}
     qwen14b: &qwen14b {<<: *hub, model: Qwen/Qwen2.5-14B-Instruct, revision: main}
@@ -26,7 +27,7 @@ catalogue:
     amc23: &amc23 {hub: math-ai/amc23, split: test, revision: main, mirror: other/amc23.jsonl}
 
   datasets:
-    svamp: &svamp-set {<<: *hub, name: svamp, train: *svamp, validation_size: 100, test_size: 200}
+    svamp: &svamp-set {<<: *hub, name: svamp, train: *svamp, validation_size: 60, test_size: 200}
     gsm8k: &gsm8k
       <<: *hub
       name: gsm8k
@@ -64,8 +65,8 @@ catalogue:
       max_length: 4096
       group_by_problem: false
     fast: &fast-recipe {<<: *paper-recipe, group_by_problem: true}
-    # A few hundred samples give too few steps for Table 5's learning rate to teach anything.
-    small: &small-recipe {<<: *fast-recipe, learning_rate: 1.0e-3, epochs: 3}
+    # A few hundred samples give too few steps for Table 5's learning rate and batch to teach anything.
+    small: &small-recipe {<<: *fast-recipe, learning_rate: 1.0e-3, samples_per_step: 2}
 
   ratio_sets:
     paper: &paper-ratios [0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0]
@@ -140,8 +141,8 @@ experiments:
         dataset: *synthetic
         cap: 192
         hra_cap: 192
-        budgets: {High: 10, Mid: 30, Low: 90}
-        bfr_budgets: [10, 20, 40, 80, 120]
+        budgets: {High: 8, Mid: 25, Low: 120}
+        bfr_budgets: [8, 15, 25, 60, 120]
         min_ratios: [0.6]
 
   gsm8k-mini: &experiment-gsm8k-mini
@@ -162,6 +163,29 @@ experiments:
         ratios: [0.4, 0.6, 0.8, 1.0]
         budgets: {High: 20, Mid: 50, Low: 100}
         bfr_budgets: [20, 50, 100]
+
+  study: &experiment-study
+    name: study
+    note: SmolLM2-360M-Instruct on SVAMP, trained on 200 problems.
+    lpd:
+      <<: *small-lpd
+      backbone: *smollm2-360m
+      dataset: &svamp-slice {<<: *svamp-set, train_size: 200}
+      cap: 256
+      samples: 100
+    runs:
+      study:
+        <<: *small-run
+        backbone: *smollm2-360m
+        dataset: *svamp-slice
+        recipe: {<<: *small-recipe, epochs: 2, samples_per_step: 4}
+        cap: 256
+        hra_cap: 256
+        ratios: [0.4, 0.6, 0.8, 1.0]
+        strengths: [High++, High, Low]
+        tokenskip_ratios: [0.3, 0.5, 0.7, 1.0]
+        bfr_budgets: [15, 40, 80, 150]
+        plus: *plus
 
   paper-7b: &experiment-paper-7b
     name: paper-7b

@@ -63,8 +63,6 @@ def _generate_batch(setup: Setup, requests: list[Request]) -> Outputs:
     import transformers
 
     network = _stock(setup, "paged|sdpa" if transformers.__version__ >= "5" else "sdpa_paged")
-    if hardware.device() == "cpu":
-        vars(network.generation_config).update(num_blocks=256, max_batch_tokens=256)
     manager = network.init_continuous_batching(generation_config=network.generation_config)
     manager.start()
 

@@ -18,7 +18,10 @@ def in_this_process(monkeypatch):
         monkeypatch.setattr(module, "isolated", lambda function, *arguments: (function(*arguments), 0))
 
 
-def test_every_generator_writes_the_same_tokens():
+def test_every_generator_writes_the_same_tokens(monkeypatch):
+    # transformers sizes its paged cache from a GPU's memory.
+    handler = "transformers.generation.continuous_batching.cache.PagedAttentionMemoryHandler"
+    monkeypatch.setattr(f"{handler}.get_available_memory", lambda *_, **__: 2**25)
     rows = generate.on_gpu(TOY, (3, 40), 0.05)
     assert {name: (own["prompts"], own["same_outputs"]) for name, own in rows.items()} == {
         "generate_gpu_small": (3, 1), "generate_gpu": (40, 1), "generate_gpu_continuous": (40, 1),

@@ -57,7 +57,7 @@ def test_the_papers_graph_resolves_for_every_target(params, monkeypatch):
         ("hra_cap: 2048", "hra_cap: 2048\n      ratio: [1]", "runs.demo: unknown key `ratio`; did you mean `ratios`?"),
         ("&paper-ratios [0.3,", "&paper-ratios [1.5,", "ratios.0: Input should be less than or equal to 1, not 1.5"),
         ("&paper-ratios [0.3,", "&paper-ratios [0.4,", "listed twice"),
-        ("budgets: {High: 10,", "budgets: {High: 0,", "a budget is a positive whole number"),
+        ("budgets: {High: 8,", "budgets: {High: 0,", "a budget is a positive whole number"),
         ("strengths: [High, Mid", "strengths: [Hi, Mid", "'High', 'Mid'"),
         ("teacher: *rules", "teacher: *gpt-4", "needs a key; set OPENAI_API_KEY"),
         ("teacher: *rules", "teacher: {model: gpt-4, key_variable: sk-secret}", "key_variable"),

@@ -23,7 +23,9 @@ _REWRITES = [
         (r"(?m)^[ \t]*+[-*] ", ""),
     ]
 ]  # fmt: skip
-_BREAK = re.compile(r"\n|\\\\|\\[()\[\]]|\$|[,:.?](?=[ \\]|$)|[;≈<>]|\\(?:approx|implies|Rightarrow|q?quad)", re.MULTILINE)
+_BREAK = re.compile(
+    r"\n|\\\\|\\[()\[\]]|\$|[,:.?](?=[ \\]|$)|[;≈<>]|\\(?:approx|implies|Rightarrow|q?quad)", re.MULTILINE
+)
 _MARKS = "0123456789.+-*/^()% \t"
 _UNIT = re.compile(r"(?<=\d) ([a-z]{3,}+)(?= ?[-+*/=])")
 # Words that change the value of the arithmetic beside them.
