@@ -40,8 +40,8 @@ def greedy(chat, given=PROMPTS, caps=CAPS, adapter=None):
     return results
 
 
-def random_adapter(chat, folder, seed):
+def random_adapter(chat, folder, seed, alpha=8):
     torch.manual_seed(seed)
-    config = LoraConfig(target_modules="all-linear", init_lora_weights=False, task_type="CAUSAL_LM")
+    config = LoraConfig(lora_alpha=alpha, target_modules="all-linear", init_lora_weights=False, task_type="CAUSAL_LM")
     get_peft_model(AutoModelForCausalLM.from_pretrained(chat.model.weights), config).save_pretrained(folder)
     return folder

@@ -1,6 +1,10 @@
 """The GPU rows at toy size on the CPU. They check that both sides compute the same, and time nothing."""
 
+import sys
+
 import pytest
+import torch
+import transformers.generation.continuous_batching  # noqa: F401
 
 from benchmarks import generate, inputs, train
 from benchmarks.measure import row
@@ -19,9 +23,10 @@ def in_this_process(monkeypatch):
 
 
 def test_every_generator_writes_the_same_tokens(monkeypatch):
-    # transformers sizes its paged cache from a GPU's memory.
-    handler = "transformers.generation.continuous_batching.cache.PagedAttentionMemoryHandler"
-    monkeypatch.setattr(f"{handler}.get_available_memory", lambda *_, **__: 2**25)
+    # transformers sizes its paged cache from the device's memory, which version 4 cannot find for a CPU.
+    for name, module in list(sys.modules.items()):
+        if ".continuous_batching." in name and hasattr(module, "get_device_and_memory_breakdown"):
+            monkeypatch.setattr(module, "get_device_and_memory_breakdown", lambda: (torch.device("cpu"), 2**28, 0, 0))
     rows = generate.on_gpu(TOY, (3, 40), 0.05)
     assert {name: (own["prompts"], own["same_outputs"]) for name, own in rows.items()} == {
         "generate_gpu_small": (3, 1), "generate_gpu": (40, 1), "generate_gpu_continuous": (40, 1),

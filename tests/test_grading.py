@@ -59,6 +59,7 @@ def test_agrees_with_the_published_labels_of_real_traces(real_data):
         rows = read_jsonl(file)
         verdicts = grade([row["gold"] for row in rows], [row["output"] for row in rows])
         differences = sum(v.correct != row["published_correct"] for v, row in zip(verdicts, rows, strict=True))
+        print(f"{file.name}: {differences} of {len(rows)} differ")
         assert differences < 0.04 * len(rows), file.name
 
 

@@ -95,7 +95,7 @@ def test_the_adapter_is_the_one_that_stock_trl_trains_with_table_5s_settings(bac
     arguments = SFTConfig(
         str(tmp_path), per_device_train_batch_size=1, gradient_accumulation_steps=8, num_train_epochs=6, bf16=False,
         learning_rate=5e-3, lr_scheduler_type="cosine", warmup_steps=1, completion_only_loss=True, use_cpu=True,
-        report_to="none", save_strategy="no", disable_tqdm=True,
+        report_to="none", save_strategy="no", disable_tqdm=True, seed=0,
     )  # fmt: skip
     network = AutoModelForCausalLM.from_pretrained(chat.model.weights)
     set_seed(0)

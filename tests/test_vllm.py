@@ -91,7 +91,7 @@ def test_the_openai_client_gets_the_same_text_from_vllms_own_server(taught, tmp_
         while socket.socket().connect_ex(("127.0.0.1", port)) if server.poll() is None else pytest.fail("no server"):
             time.sleep(0.5)
         decoding, caps = {"engine": "openai", "base_url": f"http://127.0.0.1:{port}/v1"}, [5, 60] * 3
-        adapter = random_adapter(chat, tmp_path, 0)
+        adapter = random_adapter(chat, tmp_path, 0, alpha=48)
         texts = []
         for each in (None, adapter):
             served = opened(chat, each, decoding=decoding).generate(PROMPTS[:6], caps, "")

@@ -125,7 +125,8 @@ def teach(folder):
         for prompt in _prompts(p)
     ]
     optimizer = torch.optim.Adam(model.parameters(), 5e-3)
-    for _ in range(120):
+    decay = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, 300)
+    for _ in range(300):
         batch = rng.sample(samples, 6)
         ids, labels = (
             torch.nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], True, pad)
@@ -133,6 +134,7 @@ def teach(folder):
         )
         model(input_ids=ids, labels=labels).loss.backward()
         optimizer.step()
+        decay.step()
         optimizer.zero_grad()
     model.save_pretrained(folder)
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from itertools import takewhile
 from pathlib import Path
 from string import ascii_uppercase
@@ -27,7 +28,7 @@ def _text(row: Row, role: str, columns: Columns) -> str:
     parts = [row.find([name]) for name in columns[role]] if role in columns else [row.find(ALIASES[role])]
     if role in columns and None in parts:
         raise row.lacks([columns[role][parts.index(None)]])
-    return " ".join((part or "").strip() for part in parts).strip()
+    return " ".join((part or "").strip() for part in parts).replace("\xa0", " ").strip()
 
 
 def _choices(row: Row) -> dict[str, str]:
@@ -48,6 +49,8 @@ def _choices(row: Row) -> dict[str, str]:
 def question_of(row: Row, columns: Columns) -> str:
     if not (question := _text(row, "question", columns)):
         raise row.lacks(columns.get("question") or ALIASES["question"])
+    if row.from_sheet and re.fullmatch(r"(?i)(grand )?totals?:?|sum:?", question):
+        raise UserError(f"{row.where}: this looks like a row of totals, not a problem; remove it")
     return "\n".join([question, *(f"{letter}. {text}" if letter else text for letter, text in _choices(row).items())])
 
 
@@ -62,6 +65,12 @@ def _letter(row: Row, answer: str) -> str:
     if len(letters) != 1 or (answer.isdecimal() and int(answer) <= len(choices)):
         raise UserError(f"{row.where}: it is not clear which option the answer `{answer[:40]}` means; give its letter")
     return letters[0]
+
+
+def _in_plain_digits(answer: str) -> str:
+    """A number as spreadsheets and word processors leave it: 1.25E+03, −5, or in another script's digits."""
+    number = answer.replace("−", "-").replace("–", "-")
+    return format(Decimal(number), "f") if re.fullmatch(r"-?\d+(\.\d+)?([eE][-+]?\d\d?)?", number) else answer
 
 
 def answer_and_solution(row: Row, columns: Columns) -> tuple[str, str]:
@@ -79,7 +88,11 @@ def answer_and_solution(row: Row, columns: Columns) -> tuple[str, str]:
             f"{row.where}: the answer {answer} could be a decimal or a list; "
             f"write {answer.replace(',', '.')} or {answer.replace(',', ', ')}"
         )
-    return _letter(row, answer), solution
+    if row.from_sheet and re.fullmatch(r"\([\d.]+\)|[\d.]+-", answer):
+        raise UserError(
+            f"{row.where}: the answer {answer} could be a negative number; write it with or without a minus"
+        )
+    return _letter(row, _in_plain_digits(answer)), solution
 
 
 def gold_of(row: Row) -> str:

@@ -53,7 +53,7 @@ def _bare(answer: str | None) -> str:
 
 
 def _words(text: str) -> str:
-    return " ".join(_TEXT.sub(r"\1", text).replace("\\ ", " ").strip(" *\"'$.").split())
+    return " ".join(_TEXT.sub(r"\1", text).replace("\\ ", " ").replace("’", "'").strip(" *\"'$.").split())
 
 
 def _is_verbal(gold: str) -> bool:

@@ -65,6 +65,15 @@ def test_clearing_the_cache_spares_what_results_use_and_unfinished_work(finished
     assert before - adapters() == {finished / f".cache/ctrlcot/{old}"}
 
 
+def test_a_changed_stand_in_for_the_hub_is_noticed(new):
+    new.environment["CTRLCOT_DATA_DIR"] = "data"
+    new.edit("experiment.runs.mine.dataset", train={"hub": "some/set", "mirror": "train.csv"})
+    new.run("stages/harness/run", "data", "mine")
+    new.ctrlcot("check")
+    new.append("data/train.csv", "What is 3 + 4?,7\n")
+    assert "run `dvc repro -f -s data@mine`" in new.ctrlcot("check", fails=True)
+
+
 def test_plan_lists_what_follows_a_change(finished):
     finished.edit("experiment.runs.mine", bfr_budgets=[8, 20, 30])
     rows = re.findall(r"^\| (\S+) .*?([\d.]*) \|$", finished.ctrlcot("plan").replace("\\", ""), re.MULTILINE)[1:]
