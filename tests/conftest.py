@@ -30,6 +30,11 @@ def pytest_configure(config):
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
+def pytest_collection_modifyitems(items):
+    """One worker builds the pipeline's projects while the other runs what does not need them."""
+    items.sort(key=lambda item: (not item.get_closest_marker("xdist_group"), item.path.parent.name == "pipeline"))
+
+
 def read_jsonl(path):
     return [json.loads(line) for line in Path(path).read_text().split("\n") if line]
 

@@ -152,6 +152,7 @@ def test_whatever_shapes_an_output_is_in_its_key_and_comments_are_not(backbone, 
     folder = shutil.copytree(original, tmp_path / "model")
     package = shutil.copytree(digest.PACKAGE, tmp_path / "package")
     monkeypatch.setattr(digest, "PACKAGE", package)
+    monkeypatch.setattr(digest, "digest_module", digest.digest_module.__wrapped__)
 
     def is_new(adapter=None, **options):
         return bool(generated(opened(Chat(Model(str(folder))), adapter, cache, **options), PROMPTS[:1], [2]))

@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import json
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -35,10 +36,15 @@ def digest_source(source: str) -> str:
     return digest(ast.unparse(tree))
 
 
+@cache
+def digest_module(name: str) -> str:
+    """Read once: after an edit, this process still runs the code that it imported."""
+    return digest_source((PACKAGE / name).read_text(encoding="utf-8"))
+
+
 def computed_by(modules: list[str], libraries: list[str]) -> dict[str, str]:
     """The part of a cache key that names the code: our modules by content, libraries by version."""
-    ours = {name: digest_source((PACKAGE / name).read_text(encoding="utf-8")) for name in modules}
-    return ours | {name: version(name) for name in libraries}
+    return {name: digest_module(name) for name in modules} | {name: version(name) for name in libraries}
 
 
 def draw(seed: int, *keys: Any) -> float:

@@ -15,9 +15,8 @@ def undeclared(project, only=None):
     opened = {}
     for process in read_jsonl(project / ".cache/audit.jsonl"):
         command = process["command"]
-        name = command[command.index("--variant") + 1].split("/")[0] if "--variant" in command else command[0]
         key = command[1] if command[1:] and not command[1].startswith("-") else "all"
-        opened.setdefault(f"artifacts/{name}/{key}", set()).update(process["files"])
+        opened.setdefault(f"artifacts/{command[0]}/{key}", set()).update(process["files"])
     found = {}
     with Repo(str(project.root), config={"core": {"site_cache_dir": str(project / ".cache/dvc")}}) as repo:
         for stage in (stage for stage in repo.index.stages if only in (None, stage.name)):

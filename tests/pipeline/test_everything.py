@@ -40,6 +40,15 @@ def test_variants_change_one_thing_and_reuse_the_rest(everything):
     assert everything.json("artifacts/mild/mine/mild/baselines/manifest.json")["work"]["rows_generated"] == 0
 
 
+def test_steps_in_processes_of_their_own_give_the_same_outputs(everything, tmp_path):
+    project, traces = everything.copy(tmp_path / "project"), "artifacts/mild/mine/mild/grade/traces.jsonl"
+    script = project / "stages/variants.py"
+    script.write_text(script.read_text().replace("if hardware.gpus():", "if True:"))
+    project.run("stages/harness/run", "mild", "mine", "--script", "variants")
+    assert "--variant" in read_jsonl(project / ".cache/audit.jsonl")[-2]["command"]
+    assert (project / traces).read_bytes() == (everything / traces).read_bytes()
+
+
 def test_ctrlcot_plus_and_the_controls_get_rows_and_keep_their_limits(everything, table1):
     scores = everything.json("metrics/plus_table.json")["mine"]
     main = table1.json("metrics/table1.json")["mine"]
