@@ -27,7 +27,7 @@ catalogue:
     amc23: &amc23 {hub: math-ai/amc23, split: test, revision: main, mirror: other/amc23.jsonl}
 
   datasets:
-    svamp: &svamp-set {<<: *hub, name: svamp, train: *svamp, validation_size: 60, test_size: 200}
+    svamp: &svamp-set {<<: *hub, name: svamp, train: *svamp, validation_size: 50, test_size: 200}
     gsm8k: &gsm8k
       <<: *hub
       name: gsm8k
@@ -166,13 +166,13 @@ experiments:
 
   study: &experiment-study
     name: study
-    note: SmolLM2-360M-Instruct on SVAMP, trained on 200 problems.
+    note: SmolLM2-360M-Instruct on SVAMP, trained on 160 problems.
     lpd:
       <<: *small-lpd
       backbone: *smollm2-360m
-      dataset: &svamp-slice {<<: *svamp-set, train_size: 200}
+      dataset: &svamp-slice {<<: *svamp-set, train_size: 160}
       cap: 256
-      samples: 100
+      samples: 80
     runs:
       study:
         <<: *small-run
@@ -182,8 +182,9 @@ experiments:
         cap: 256
         hra_cap: 256
         ratios: [0.4, 0.6, 0.8, 1.0]
-        strengths: [High++, High, Low]
-        tokenskip_ratios: [0.3, 0.5, 0.7, 1.0]
+        strengths: [High, Low]
+        budgets: {High++: auto}
+        lengths: {High++: auto}
         bfr_budgets: [15, 40, 80, 150]
         plus: *plus
 

@@ -40,13 +40,13 @@ STEPS = ["First we read the question with care.", "Then we add the two numbers."
 
 
 def problems():
-    """Five in six have the answer 7, which is all that the taught backbone ever says."""
+    """Four in six have the answer 7, which is all that the taught backbone ever says."""
     return [
         Problem(
             f"{name}{a}", f"{name} has {a} pens and gets {total - a} more. How many?", str(total), "Add them.", a % 2
         )
         for name in NAMES
-        for a, total in [(1, 7), (2, 7), (3, 7), (4, 7), (5, 7), (6, 9)]
+        for a, total in [(1, 7), (2, 7), (3, 7), (4, 7), (5, 8), (6, 9)]
     ]
 
 

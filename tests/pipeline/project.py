@@ -50,6 +50,10 @@ class Project:
         """The stages that ran."""
         return stages_run(self.run("dvc", "repro", *targets))
 
+    def dvc_json(self, *arguments):
+        """DVC first notes any metrics that have not been made yet."""
+        return json.loads(self.run("dvc", *arguments, "--json").splitlines()[-1])
+
     def json(self, name):
         return json.loads((self / name).read_text())
 

@@ -1,7 +1,6 @@
 """`make all` on a tiny model."""
 
 import csv
-import json
 import shutil
 import subprocess
 
@@ -77,7 +76,7 @@ def test_solve_and_an_export_give_ctrlcot_pluss_own_outputs(everything, tmp_path
 def test_figures_come_as_images_and_as_dvc_plots(everything, tmp_path):
     figures = {file.stem for file in (everything / "report/figures").glob("*.png")}
     assert figures == {"figure1", "figure5a", "figure5b", "figure5c", "figure6", "figure7"}
-    plots = json.loads(everything.run("dvc", "plots", "diff", "--json", "--out", str(tmp_path)))["data"]
+    plots = everything.dvc_json("plots", "diff", "--out", str(tmp_path))["data"]
     assert len(plots) == 5 and all(plot["content"]["data"]["values"] for (plot,) in plots.values())
     page = (everything / "report/index.html").read_text()
     assert page.count("<img") == 7 and "Provenance" in page and "Table 2" in page

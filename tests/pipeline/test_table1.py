@@ -1,6 +1,5 @@
 """`make table1` on a tiny model, and what real DVC reruns after each kind of change."""
 
-import json
 import shutil
 
 from tests.conftest import read_jsonl
@@ -27,8 +26,8 @@ def test_every_row_is_computed_from_kept_outputs_and_no_ablation_runs(table1):
             own = [trace for trace in traces if (trace["method"], trace["variant"]) == (method, strength)]
             assert cell["accuracy"] == round(100 * sum(trace["correct"] for trace in own) / 9, 2)
             assert cell["tokens"] == round(sum(trace["tokens"] for trace in own) / 9, 2)
-    assert scores["Original"]["-"]["accuracy"] > 0
-    assert scores["CtrlCoT"]["High"]["tokens"] != scores["Original"]["-"]["tokens"] != scores["BFR"]["-"]["tokens"]
+    assert 0 < scores["Original"]["-"]["accuracy"] < 100
+    assert {trace["output"] for trace in traces if trace["method"] == "TokenSkip"} - {t["output"] for t in traces[:9]}
     assert scores["CtrlCoT"]["High"]["teacher"] == "rules"
     log = (table1 / ".cache/table1.log").read_text()
     assert (table1 / "metrics/table1.md").read_text() in log
@@ -90,7 +89,7 @@ def test_a_new_budget_generates_just_its_rows_and_the_diff_shows_just_its_figure
     assert finished.repro("table1") == at("mine", "eval_bcr grade") | {"table1"}
     assert finished.work("eval_bcr")["rows_generated"] == len(read_jsonl(finished / "artifacts/data/mine/test.jsonl"))
     finished.commit()
-    ((file, changes),) = json.loads(finished.run("dvc", "metrics", "diff", "HEAD~", "HEAD", "--json")).items()
+    ((file, changes),) = finished.dvc_json("metrics", "diff", "HEAD~", "HEAD").items()
     assert file == "metrics/table1.json"
     assert changes and all(key.startswith("mine.CtrlCoT.Mid.") for key in changes)
 
