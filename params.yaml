@@ -27,7 +27,7 @@ catalogue:
     amc23: &amc23 {hub: math-ai/amc23, split: test, revision: main, mirror: other/amc23.jsonl}
 
   datasets:
-    svamp: &svamp-set {<<: *hub, name: svamp, train: *svamp, validation_size: 50, test_size: 200}
+    svamp: &svamp-set {<<: *hub, name: svamp, train: *svamp, validation_size: 100, test_size: 200}
     gsm8k: &gsm8k
       <<: *hub
       name: gsm8k
