@@ -118,5 +118,8 @@ def create(root, backbone, pruner):
     )  # fmt: skip
     project.edit("experiment.runs.mine.recipe", epochs=2, learning_rate=0.01)
     project.edit("experiment.runs.mine.dataset", other_tests={"other": {"file": "data/other.csv"}})
+    # This seed puts problems that the backbone gets wrong into every split.
+    for owner in ("lpd", "runs.mine"):
+        project.edit(f"experiment.{owner}.dataset", seed=41)
     project.edit("resources", checkpoint_seconds=0)
     return project
