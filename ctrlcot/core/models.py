@@ -85,19 +85,22 @@ class Model:
         from huggingface_hub import errors, snapshot_download
         from tqdm.auto import tqdm
 
-        class FileCount(tqdm):
-            """Hides "Fetching 6 files", which shows on every call. Downloads keep their own bars."""
+        class DownloadBar(tqdm):
+            """Shows a bar only for bytes to download: the hub opens its bars on every call, cached or not."""
 
             def __init__(self, *args: Any, **options: Any) -> None:
                 options.pop("name", None)
-                options["disable"] = options.get("unit") != "B"
+                options |= {"disable": options.get("unit") != "B", "leave": False}
                 super().__init__(*args, **options)
+
+            def display(self, *args: Any, **options: Any) -> Any:
+                return bool(self.total) and super().display(*args, **options)
 
         try:
             return Path(
                 snapshot_download(
                     self.name, revision=revision, allow_patterns=patterns,
-                    ignore_patterns=_OTHER_COPIES, tqdm_class=FileCount,
+                    ignore_patterns=_OTHER_COPIES, tqdm_class=DownloadBar,
                 )
             )  # fmt: skip
         except errors.GatedRepoError:
