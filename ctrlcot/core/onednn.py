@@ -32,11 +32,15 @@ def _forward(linear: torch.nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
 
 def suits(network: Any) -> bool:
     on_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX") and torch.backends.mkldnn.is_available()
-    return on_x86 and network.device.type == "cpu" and network.get_input_embeddings().weight.dtype == torch.float32
+    if not on_x86 or network.device.type != "cpu":
+        return False
+    return network.dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
 def _linears(network: Any) -> list[torch.nn.Linear]:
-    return [module for module in network.modules() if type(module) is torch.nn.Linear] if suits(network) else []
+    """Not an adapter's: they are small, and PEFT reads their `weight`."""
+    named = network.named_modules() if suits(network) else []
+    return [module for name, module in named if type(module) is torch.nn.Linear and ".lora_" not in name]
 
 
 def accelerate(network: Any) -> Any:

@@ -34,9 +34,8 @@ class LocalEngine:
         if self.setup.adapter:
             from peft import PeftModel
 
-            adapted = PeftModel.from_pretrained(network, self.setup.adapter)
-            if self.setup.dtype != "float32":
-                # Merged into bfloat16 weights, much of a small update would be rounded away.
-                return adapted.get_base_model().eval()
-            network = adapted.merge_and_unload()
+            # In the weights' dtype, as in training and in vLLM. PEFT would cast every input to float32.
+            adapted = PeftModel.from_pretrained(network, self.setup.adapter, autocast_adapter_dtype=False)
+            # Merged into bfloat16 weights, much of a small update would be rounded away.
+            network = adapted.merge_and_unload() if self.setup.dtype == "float32" else adapted.get_base_model()
         return prepack(network.eval(), ROWS["cpu"]) if packable(self.setup.chat.model.config) else network.eval()
