@@ -171,6 +171,7 @@ experiments:
       <<: *small-lpd
       backbone: *smollm2-360m
       dataset: &svamp-slice {<<: *svamp-set, train_size: 160}
+      decoding: &bfloat16 {<<: *decoding, dtype: bfloat16}  # Table 5's, on a CPU too
       cap: 256
       samples: 80
     runs:
@@ -178,6 +179,7 @@ experiments:
         <<: *small-run
         backbone: *smollm2-360m
         dataset: *svamp-slice
+        decoding: *bfloat16
         recipe: {<<: *small-recipe, epochs: 2, samples_per_step: 4}
         cap: 256
         hra_cap: 256
