@@ -147,10 +147,11 @@ experiments:
 
   gsm8k-mini: &experiment-gsm8k-mini
     name: gsm8k-mini
-    note: A 135M model on a slice of GSM8K. It checks the pipeline on real data, and is too small to test the method.
+    note: A 135M model, trained on the shortest problems of GSM8K and tested on a random slice. It checks the pipeline on real data, and is too small to test the method.
     lpd:
       <<: *small-lpd
-      dataset: &gsm8k-slice {<<: *gsm8k, train_size: 128, validation_size: 8, test_size: 32}
+      # Of a random 128 problems this model solves two, and DAG's filter keeps nothing.
+      dataset: &gsm8k-slice {<<: *gsm8k, train_size: 128, shortest_first: true, validation_size: 8, test_size: 32}
       cap: 256
       samples: 64
     runs:

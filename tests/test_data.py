@@ -120,6 +120,17 @@ def test_splits_are_disjoint_and_do_not_depend_on_the_files_order(rng, seed):
     )
 
 
+def test_shortest_first_picks_the_training_problems_and_no_others():
+    def lengths(splits):
+        return sorted(len(problem.question + problem.reference) for problem in splits["a"] + splits["b"])
+
+    whole, short = (
+        split(synthetic(30, 0), None, sizes(**own)) for own in ({}, {"train_size": 6, "shortest_first": True})
+    )
+    assert lengths(short) == lengths(whole)[:6]
+    assert (short["test"], short["validation"]) == (whole["test"], whole["validation"])
+
+
 def test_test_problems_in_the_training_data_and_too_few_problems_are_refused():
     problems = synthetic(30, 0)
     with pytest.raises(UserError, match="1 test problems are in the training data, such as test-1"):

@@ -108,6 +108,7 @@ class Dataset(Section):
     watch: str
     seed: int = 42
     train_size: Annotated[int, Field(ge=2)] | None = None
+    shortest_first: bool = False
     validation_size: PositiveInt
     test_size: PositiveInt | None = None
 

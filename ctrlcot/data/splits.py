@@ -38,7 +38,10 @@ def split(train: list[Problem], test: list[Problem] | None, dataset: Dataset) ->
     if test is None:
         held_out = dataset.test_size or max(1, round(HELD_OUT_SHARE * len(rest)))
         test, rest = rest[:held_out], rest[held_out:]
-    validation, rest = rest[: dataset.validation_size], rest[dataset.validation_size :][: dataset.train_size]
+    validation, rest = rest[: dataset.validation_size], rest[dataset.validation_size :]
+    if dataset.shortest_first:
+        rest.sort(key=lambda problem: len(problem.question) + len(problem.reference))
+    rest = rest[: dataset.train_size]
     if len(rest) < 2 or not test:
         raise UserError(
             f"{dataset.name}: {len(distinct)} problems leave {len(rest)} to train on and {len(test)} to test; "
