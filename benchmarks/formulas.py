@@ -41,7 +41,7 @@ def _figures(pairs: list[tuple[str, str]], vocabulary: Vocabulary) -> dict[str, 
 def main(file: Path, tokenizer: str) -> None:
     pairs, vocabulary = defaultdict(list), Vocabulary(Model(tokenizer))
     for row in read_rows(file):
-        pairs[row.cells["ratio"]].append((row.need("output"), row.need("pruned")))
+        pairs[row.cells["ratio"]].append((row.need("output"), row.cells["pruned"]))
     click.echo(json.dumps({ratio: _figures(own, vocabulary) for ratio, own in pairs.items()}, indent=2))
 
 
