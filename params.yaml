@@ -150,8 +150,8 @@ experiments:
     note: A 135M model, trained on the shortest problems of GSM8K and tested on a random slice. It checks the pipeline on real data, and is too small to test the method.
     lpd:
       <<: *small-lpd
-      # Of a random 128 problems this model solves two, and DAG's filter keeps nothing.
-      dataset: &gsm8k-slice {<<: *gsm8k, train_size: 128, shortest_first: true, validation_size: 8, test_size: 32}
+      # This model solves about one problem in fifty. With 128, DAG's or BFR's filter keeps nothing.
+      dataset: &gsm8k-slice {<<: *gsm8k, train_size: 512, shortest_first: true, validation_size: 8, test_size: 32}
       cap: 256
       samples: 64
     runs:
