@@ -65,8 +65,9 @@ def test_a_run_killed_twenty_times_ends_with_identical_metrics(new, table1):
 def survive(new, table1, stages, kills):
     rng, landed = random.Random(0), []
     for number, stage in enumerate(stages, 1):
-        # A stage that ends before its kill leaves that kill to the next one.
-        while len(landed) < number * kills / len(stages) and kill_during(new, stage, rng):
+        # A stage that ends before its kill leaves that kill to the next one, so kills fall due a fifth early.
+        due = min(kills, number * (kills + kills // 5) / len(stages))
+        while len(landed) < due and kill_during(new, stage, rng):
             landed.append(stage)
     print(f"{len(landed)} kills, in {', '.join(landed)}")
     new.run("make", "table1")
