@@ -46,6 +46,7 @@ def _seconds(times: int, folder: Path) -> dict[str, float]:
         for row in ROWS
         for p in problems
     ]
+    # Every third gold answer is made wrong, so that the filters and intervals have both verdicts to work on.
     traces = step("grade", lambda: graded([replace(t, gold=t.gold + "0" * (n % 3 == 0)) for n, t in enumerate(traces)]))
     stored, keys = folder / "traces.jsonl", [(trace.id, trace.output) for trace in traces]
     step("save", lambda: records.save(stored, traces, Trace))
