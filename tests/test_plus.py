@@ -151,6 +151,13 @@ def test_filler_and_repeats_go_first_and_the_answer_goes_last():
     assert pruned("<think>\nSo it is 7, and more.\n</think>", [0.01]) == ["<think>\n7\n</think>"]
 
 
+def test_short_formulas_do_not_crowd_out_a_long_one_that_holds_their_numbers_and_more():
+    long = r"\[99^2 = 100^2 - 200 + 1 = 10000 - 199 = 9801\]"
+    text = rf"Take 99 and 2 and 1, so that {long} and the answer is \boxed{{9801}}"
+    wanted = [rf"{long} \boxed{{9801}}", r"99 2 1 \boxed{9801}"]
+    assert pruned(text, [len(cut) / len(text) for cut in wanted]) == wanted
+
+
 FORMULAS = [
     r"\frac{1}{\sqrt{2}}",
     r"$a + b$",

@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import accumulate
@@ -67,16 +68,29 @@ def _units(text: str, scores: Sequence[float], count: Callable[[str], int]) -> l
     ]
 
 
+def _with_every_number(units: list[_Unit], answer: list[_Unit]) -> list[_Unit]:
+    """Short units that hold, with the answer, every distinct number. Those that the others can do without come last."""
+    numbers = {unit: set(re.findall(NUMBER, unit.text)) for unit in units}
+    holders = Counter(number for unit in answer for number in numbers[unit])
+    chosen = []
+    for unit in sorted((u for u in units if numbers[u]), key=lambda u: u.cost / len(numbers[u])):
+        if not all(holders[number] for number in numbers[unit]):
+            chosen.append(unit)
+            holders.update(numbers[unit])
+    # A long formula that is needed for one of its numbers brings its others too.
+    spare = set()
+    for unit in sorted(chosen, key=lambda unit: -unit.cost):
+        if all(holders[number] > 1 for number in numbers[unit]):
+            spare.add(unit)
+            holders.subtract(numbers[unit])
+    return sorted(chosen, key=spare.__contains__)
+
+
 def _by_priority(units: list[_Unit]) -> list[_Unit]:
     """The answer, then each number once, then formulas and prose in step, and last filler and repeats."""
     first = [unit for unit in units if "\\boxed" in unit.text][-1:]
     first = first or [unit for unit in units if re.search(NUMBER, unit.text)][-1:]
-    numbers = {unit: set(re.findall(NUMBER, unit.text)) for unit in units}
-    covered = set().union(*(numbers[unit] for unit in first))
-    for unit in sorted((u for u in units if numbers[u]), key=lambda u: u.cost / len(numbers[u])):
-        if numbers[unit] - covered:
-            first.append(unit)
-            covered |= numbers[unit]
+    first += _with_every_number(units, first)
 
     seen, taken = set(), set(first)
     last: list[_Unit] = []
