@@ -1,8 +1,7 @@
 """Run the Budget-Controlled Reasoner on the test set, calibrating any budget that is not given."""
 
-from ctrlcot.core.console import say
 from ctrlcot.method.bcr import reason
-from ctrlcot.method.calibration import length_curve, tag_for, wanted_lengths
+from ctrlcot.method.calibration import length_curve, tags_for, wanted_lengths
 from stages.harness.generating import generator
 from stages.harness.stage import Stage
 
@@ -14,7 +13,5 @@ def run(stage: Stage) -> None:
     given = {str(name) for name, budget in params.budgets.items() if budget != "auto"}
     if lengths := {name: length for name, length in budgets.items() if name not in given}:
         curve = length_curve(reasoner, stage.problems("validation"), params.bfr_budgets, params.cap)
-        for name, length in lengths.items():
-            budgets[name] = tag_for(length, curve)
-            say(f"{name}: a budget of {budgets[name]} comes nearest to {length} tokens on the validation slice")
+        budgets |= tags_for(lengths, curve)
     stage.save("traces.jsonl", reason(reasoner, stage.problems("test"), budgets, params.cap))

@@ -4,7 +4,7 @@ from ctrlcot.core import prompts
 from ctrlcot.core.files import write_json
 from ctrlcot.core.project import CALIBRATION
 from ctrlcot.core.records import PLUS, PLUS_UNLIMITED
-from ctrlcot.method.calibration import length_curve, refined, tag_for, wanted_lengths
+from ctrlcot.method.calibration import length_curve, refined, tags_for, wanted_lengths
 from ctrlcot.method.limits import write_within
 from ctrlcot.method.traces import Job, write
 from stages.harness.generating import generator
@@ -19,9 +19,8 @@ def run(stage: Stage) -> None:
     curve = refined(reasoner, validation, list(lengths.values()), cap, curve)
     write_json(stage.out / CALIBRATION, curve)
     jobs = [
-        Job(problem, name, prompts.with_budget(problem.question, tag), cap, length)
-        for name, length in lengths.items()
-        for tag in [tag_for(length, curve)]
+        Job(problem, name, prompts.with_budget(problem.question, tag), cap, lengths[name])
+        for name, tag in tags_for(lengths, curve).items()
         for problem in stage.problems("test")
     ]
     unlimited = write(reasoner, PLUS_UNLIMITED, jobs)

@@ -11,7 +11,7 @@ from ctrlcot.core.records import Problem
 from ctrlcot.engines.base import Setup
 from ctrlcot.engines.generator import Generator
 from ctrlcot.method import baselines, bcr, bfr, dag, hra, lpd
-from ctrlcot.method.calibration import length_curve, refined, tag_for
+from ctrlcot.method.calibration import length_curve, refined, tags_for
 from ctrlcot.method.recovery import recover
 from ctrlcot.method.traces import graded, usable
 
@@ -134,15 +134,13 @@ def test_bfr_takes_the_shortest_correct_trace_not_the_smallest_budget(scripted):
     assert reasoner.work["tokens_generated"] < in_full - 200
 
 
-def test_calibration_inverts_the_length_curve_within_the_grid(scripted):
+def test_calibration_inverts_the_length_curve_within_the_grid_and_says_what_lies_outside(scripted, capsys):
     reasoner = scripted(lambda n, prompt: trace(int(2 * number(r"approximately (\d+)", prompt)), n))
     lengths = {"short": 1, "between": 50, "long": 500}
     curve = length_curve(reasoner, A, [40, 10, 20], 200)
-    assert {name: tag_for(length, curve) for name, length in lengths.items()} == {
-        "short": 10,
-        "between": 25,
-        "long": 40,
-    }
+    assert tags_for(lengths, curve) == {"short": 10, "between": 25, "long": 40}
+    said = capsys.readouterr().err
+    assert re.findall(r"(\w+): no budget gave", said) == ["short", "long"] and "10 to 40 gave 20 to 80 tokens" in said
     assert [tag for tag, _ in refined(reasoner, A, [lengths["between"]], 200, curve)] == [10, 20, 25, 40]
 
 

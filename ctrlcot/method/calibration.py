@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ctrlcot.core.config import STRENGTHS
+from ctrlcot.core.console import say
 from ctrlcot.core.records import Problem, Trace
 from ctrlcot.engines.generator import Generator
 from ctrlcot.method.bcr import reason
@@ -36,6 +37,22 @@ def tag_for(length: float, curve: Curve) -> int:
     tags, means = zip(*curve, strict=True)
     # Noise can make a larger tag give a shorter mean, and the curve has to rise to be inverted.
     return round(float(np.interp(length, isotonic_regression(means).x, tags)))
+
+
+def tags_for(lengths: Mapping[str, int], curve: Curve) -> dict[str, int]:
+    """Each strength's tag. It says so when no tag gave that length."""
+    tags = {name: tag_for(length, curve) for name, length in lengths.items()}
+    least, most = (round(end(mean for _, mean in curve)) for end in (min, max))
+    for name, length in lengths.items():
+        if least <= length <= most:
+            say(f"{name}: a budget of {tags[name]} comes nearest to {length} tokens on the validation slice")
+        else:
+            say(
+                f"{name}: no budget gave {length} tokens on the validation slice, so {tags[name]} stands in. "
+                f"Budgets {curve[0][0]} to {curve[-1][0]} gave {least} to {most} tokens; "
+                "widen bfr_budgets or, if they all give much the same, raise dataset.train_size"
+            )
+    return tags
 
 
 def refined(
