@@ -151,7 +151,7 @@ experiments:
     lpd:
       <<: *small-lpd
       # This model solves about one problem in fifty. With 128, DAG's or BFR's filter keeps nothing.
-      dataset: &gsm8k-slice {<<: *gsm8k, train_size: 512, shortest_first: true, validation_size: 8, test_size: 32}
+      dataset: &gsm8k-slice {<<: *gsm8k, train_size: 256, shortest_first: true, validation_size: 8, test_size: 32}
       cap: 256
       samples: 64
     runs:
@@ -190,6 +190,7 @@ experiments:
         lengths: {High++: auto}
         bfr_budgets: [15, 40, 80, 150]
         plus: *plus
+        controls: [original-limited, chain-of-draft, tokenskip-matched]
 
   paper-7b: &experiment-paper-7b
     name: paper-7b
