@@ -5,6 +5,7 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,9 @@ _COLOURS = {
     "TokenSkip (scaled cap)": "#56B4E9", "CtrlCoT": "#D55E00", "BFR": "#009E73",
     PLUS: "#E69F00", PLUS_UNLIMITED: "#8C6200",
 }  # fmt: skip
+# For any other series, Tol's colours. Matplotlib's own begin with near copies of TokenSkip's and CtrlCoT's.
+_OTHER_COLOURS = ["#882255", "#332288", "#999933", "#44AA99", "#661100", "#AA4499"]
+_MARKERS = "osD^v*PXh<>pd"
 _LABELS = {
     "tokens": "Reasoning tokens",
     "accuracy": "Accuracy (%)",
@@ -82,9 +86,10 @@ def _panel(axes: Axes, plot: Plot, points: list[Point]) -> None:
     series = defaultdict(list)
     for point in points:
         series[point["series"]].append(point)
-    for number, (name, own) in enumerate(series.items()):
+    axes.set_prop_cycle(color=_OTHER_COLOURS)
+    for marker, (name, own) in zip(cycle(_MARKERS), series.items()):
         x, y = [point[plot.x] for point in own], [point[plot.y] for point in own]
-        (line,) = axes.plot(x, y, marker="osD^v*P"[number % 7], label=name, color=_COLOURS.get(name), zorder=3)
+        (line,) = axes.plot(x, y, marker=marker, label=name, color=_COLOURS.get(name), zorder=3)
         if plot.y == "accuracy":
             low, high = ([point[f"accuracy_{side}"] for point in own] for side in ("low", "high"))
             axes.vlines(x, low, high, color=line.get_color(), alpha=0.3, linewidth=1)
