@@ -5,10 +5,12 @@ import sys
 import pytest
 import torch
 import transformers.generation.continuous_batching  # noqa: F401
+from click.testing import CliRunner
 
-from benchmarks import generate, inputs, train
+from benchmarks import generate, inputs, paired, train
 from benchmarks.measure import row
 from ctrlcot.core.errors import UserError
+from ctrlcot.core.records import Trace, save
 
 TOY = inputs.QWEN_7B | {
     "vocab_size": 512, "hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2,
@@ -44,3 +46,15 @@ def test_sides_that_disagree_give_no_figure():
     assert row(100, "tokens", 2, 5) == {"ours": 50, "peer": 20, "ratio": 2.5, "unit": "tokens/s", "tokens": 100}
     with pytest.raises(UserError, match="cannot be compared"):
         generate._against(([[1], [2]], 1), ([[1], [3]], 1), "float32", "")
+
+
+def test_rows_are_paired_by_problem_and_not_by_order(tmp_path):
+    def graded(variant, verdicts):
+        file = tmp_path / variant / "grade/traces.jsonl"
+        save(file, [Trace(id, "", "", None, "M", "High", "", 1, 1, "end", correct=ok) for id, ok in verdicts], Trace)
+        return str(file)
+
+    verdicts = [("a", True), ("b", False), ("c", False)]
+    one, two, other = graded("one", verdicts), graded("two", verdicts[::-1]), graded("other", verdicts[1:])
+    assert "one M High,two M High,0.0,0.0,0.0" in CliRunner().invoke(paired.main, [one, two]).output
+    assert "not all of the same problems" in CliRunner().invoke(paired.main, [one, other]).output

@@ -1,0 +1,34 @@
+"""The paired difference in accuracy between every two rows of a run: `python -m benchmarks.paired FILE...`."""
+
+import csv
+import sys
+from itertools import permutations
+from pathlib import Path
+
+import click
+
+from ctrlcot.core import records
+from ctrlcot.report.scores import grouped
+from ctrlcot.report.stats import paired_difference
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+def main(files: tuple[Path, ...]) -> None:
+    """FILES are graded `traces.jsonl`. A variant's rows are named after its folder."""
+    rows = {
+        f"{file.parts[-3]} {method} {strength}": {trace.id: bool(trace.correct) for trace in traces}
+        for file in map(Path.resolve, files)
+        for (method, strength), traces in grouped(records.load(file, records.Trace)).items()
+    }
+    if len({frozenset(verdicts) for verdicts in rows.values()}) > 1:
+        raise click.ClickException("the rows are not all of the same problems; give the files of one run")
+    table = csv.writer(sys.stdout)
+    table.writerow(["row", "against", "gain", "from", "to"])
+    for (name, ours), (other, theirs) in permutations(rows.items(), 2):
+        gain = paired_difference(list(ours.values()), [theirs[problem] for problem in ours])
+        table.writerow([name, other, *(round(value, 2) for value in gain)])
+
+
+if __name__ == "__main__":
+    main()
