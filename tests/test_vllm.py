@@ -96,7 +96,11 @@ def test_the_openai_client_gets_the_same_text_from_vllms_own_server(taught, tmp_
         for each in (None, adapter):
             served = opened(chat, each, decoding=decoding).generate(PROMPTS[:6], caps, "")
             texts.append([(chat.decode(ids), stopped) for ids, stopped in served])
-            assert texts[-1] == [(chat.decode(ids), end) for ids, end in greedy(chat, PROMPTS[:6], caps, each)]
+            # A server returns text, in which a random model's stray byte becomes a character of several tokens.
+            assert texts[-1] == [
+                (chat.decode(chat.encode(chat.decode(ids))[:cap]), end)
+                for (ids, end), cap in zip(greedy(chat, PROMPTS[:6], caps, each), caps, strict=True)
+            ]
         assert texts[0] != texts[1]
     finally:
         server.kill()
