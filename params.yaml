@@ -150,7 +150,7 @@ experiments:
     note: A 135M model, trained on the shortest problems of GSM8K and tested on a random slice. It checks the pipeline on real data, and is too small to test the method.
     lpd:
       <<: *small-lpd
-      # This model solves about one problem in fifty. With 128, DAG's or BFR's filter keeps nothing.
+      # Unaided, this model solves 3 of these 256. With 128, DAG's or BFR's filter keeps nothing.
       dataset: &gsm8k-slice {<<: *gsm8k, train_size: 256, shortest_first: true, validation_size: 8, test_size: 32}
       cap: 256
       samples: 64

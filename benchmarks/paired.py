@@ -8,8 +8,7 @@ from pathlib import Path
 import click
 
 from ctrlcot.core import records
-from ctrlcot.report.scores import grouped
-from ctrlcot.report.stats import paired_difference
+from ctrlcot.report.scores import gain, grouped
 
 
 @click.command()
@@ -17,17 +16,16 @@ from ctrlcot.report.stats import paired_difference
 def main(files: tuple[Path, ...]) -> None:
     """FILES are graded `traces.jsonl`. A variant's rows are named after its folder."""
     rows = {
-        f"{file.parts[-3]} {method} {strength}": {trace.id: bool(trace.correct) for trace in traces}
+        f"{file.parts[-3]} {method} {strength}": traces
         for file in map(Path.resolve, files)
         for (method, strength), traces in grouped(records.load(file, records.Trace)).items()
     }
-    if len({frozenset(verdicts) for verdicts in rows.values()}) > 1:
+    if len({frozenset(trace.id for trace in traces) for traces in rows.values()}) > 1:
         raise click.ClickException("the rows are not all of the same problems; give the files of one run")
     table = csv.writer(sys.stdout)
     table.writerow(["row", "against", "gain", "from", "to"])
     for (name, ours), (other, theirs) in permutations(rows.items(), 2):
-        gain = paired_difference(list(ours.values()), [theirs[problem] for problem in ours])
-        table.writerow([name, other, *(round(value, 2) for value in gain)])
+        table.writerow([name, other, *gain(ours, theirs)])
 
 
 if __name__ == "__main__":

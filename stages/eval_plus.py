@@ -12,7 +12,7 @@ from stages.harness.stage import Stage
 
 
 def run(stage: Stage) -> None:
-    params, validation = stage.params, stage.problems("validation")
+    params, validation, test = stage.params, stage.problems("validation"), stage.problems("test")
     cap, reasoner = params.cap, generator(stage, params.cap, "train_bcr")
     lengths = wanted_lengths(params.strengths, params.lengths, stage.traces("own_traces", "validation.jsonl"))
     curve = length_curve(reasoner, validation, params.bfr_budgets, cap)
@@ -21,7 +21,7 @@ def run(stage: Stage) -> None:
     jobs = [
         Job(problem, name, prompts.with_budget(problem.question, tag), cap, lengths[name])
         for name, tag in tags_for(lengths, curve).items()
-        for problem in stage.problems("test")
+        for problem in test
     ]
     unlimited = write(reasoner, PLUS_UNLIMITED, jobs)
     stage.save("traces.jsonl", unlimited + write_within(reasoner, PLUS, jobs, [lengths[job.variant] for job in jobs]))

@@ -51,6 +51,13 @@ def cell(traces: Sequence[Trace], original: float) -> Cell:
     return figures if traces[0].budget is None else figures | {"budget": traces[0].budget}
 
 
+def gain(ours: Sequence[Trace], theirs: Sequence[Trace]) -> list[float]:
+    """The points of accuracy gained on the same problems, and the two ends of their interval."""
+    verdicts = {trace.id: bool(trace.correct) for trace in theirs}
+    difference = paired_difference([bool(t.correct) for t in ours], [verdicts[t.id] for t in ours])
+    return [round(value, 2) for value in difference]
+
+
 def score(traces: Sequence[Trace], teacher: str) -> Scores:
     """Every cell of one run, whose traces must include Original's."""
     groups = grouped(traces)
@@ -63,11 +70,8 @@ def score(traces: Sequence[Trace], teacher: str) -> Scores:
         for strength, figures in scores.get(method, {}).items():
             figures["teacher"] = teacher
             if theirs := groups.get(("TokenSkip", strength)):
-                verdicts = {trace.id: bool(trace.correct) for trace in theirs}
-                ours = groups[method, strength]
-                gain = paired_difference([bool(t.correct) for t in ours], [verdicts[t.id] for t in ours])
                 names = ("vs_tokenskip", "vs_tokenskip_low", "vs_tokenskip_high")
-                figures |= {name: round(value, 2) for name, value in zip(names, gain, strict=True)}
+                figures |= zip(names, gain(groups[method, strength], theirs), strict=True)
             if rival and (matched := accuracy_at(figures["tokens"], rival)) is not None:
                 figures["tokenskip_at_same_length"] = round(matched, 2)
     return scores
