@@ -41,6 +41,20 @@ def test_token_ids_are_sent_a_few_at_a_time_and_retried(backbone, monkeypatch):
     assert keys == {"Bearer none"}
 
 
+def test_the_tokens_that_a_server_names_are_taken_over_its_text(backbone):
+    chat = backbone("qwen2")
+    letters = [token for letter in "the sum" for token in chat.encode(letter)]
+    assert letters != chat.encode("the sum")
+
+    def generate(tokens):
+        reply = {"choices": [{"text": "the sum", "finish_reason": "stop", "logprobs": {"tokens": tokens}}]}
+        with serving(lambda *_: (200, reply)) as url:
+            return remote(chat, url).generate(PROMPTS[:1], [20], "")
+
+    assert generate([f"token_id:{token}" for token in [*letters, chat.end_of_turn]]) == [(letters, True)]
+    assert generate([*"the sum"]) == [(chat.encode("the sum"), True)]
+
+
 def test_a_server_that_cannot_load_the_adapter_never_answers_with_the_base_model(backbone, tmp_path):
     chat, paths = backbone("qwen2"), []
 

@@ -74,7 +74,7 @@ def test_nothing_listens_beyond_loopback(backbone):
     assert all(ip_address(address).is_loopback for address in listening), listening
 
 
-def test_the_openai_client_gets_the_same_text_from_vllms_own_server(taught, tmp_path):
+def test_the_openai_client_gets_the_same_tokens_from_vllms_own_server(taught, tmp_path):
     chat = Chat(Model(str(taught)))
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -83,6 +83,7 @@ def test_the_openai_client_gets_the_same_text_from_vllms_own_server(taught, tmp_
         "runpy.run_module('vllm.entrypoints.openai.api_server', run_name='__main__')"
     )
     options = f"--host 127.0.0.1 --port {port} --dtype float32 --enable-lora --disable-frontend-multiprocessing"
+    options += " --return-tokens-as-token-ids"
     server = subprocess.Popen(
         [sys.executable, "-c", script, "--model", taught, "--swap-space", "0", *options.split()],
         env=os.environ | {"VLLM_ALLOW_RUNTIME_LORA_UPDATING": "True"},
@@ -92,16 +93,9 @@ def test_the_openai_client_gets_the_same_text_from_vllms_own_server(taught, tmp_
             time.sleep(0.5)
         decoding, caps = {"engine": "openai", "base_url": f"http://127.0.0.1:{port}/v1"}, [5, 60] * 3
         adapter = random_adapter(chat, tmp_path, 0, alpha=48)
-        texts = []
-        for each in (None, adapter):
-            served = opened(chat, each, decoding=decoding).generate(PROMPTS[:6], caps, "")
-            texts.append([(chat.decode(ids), stopped) for ids, stopped in served])
-            # A server returns text, in which a random model's stray byte becomes a character of several tokens.
-            assert texts[-1] == [
-                (chat.decode(chat.encode(chat.decode(ids))[:cap]), end)
-                for (ids, end), cap in zip(greedy(chat, PROMPTS[:6], caps, each), caps, strict=True)
-            ]
-        assert texts[0] != texts[1]
+        served = [opened(chat, each, decoding=decoding).generate(PROMPTS[:6], caps, "") for each in (None, adapter)]
+        assert served == [greedy(chat, PROMPTS[:6], caps, each) for each in (None, adapter)]
+        assert served[0] != served[1] and any(stopped for _, stopped in served[0])
     finally:
         server.kill()
         server.wait()

@@ -11,6 +11,7 @@ from ctrlcot.engines.base import TEMPERATURE, Completion, Request, Setup
 
 # Not OPENAI_API_KEY, which is the teacher's and must not reach another server.
 KEY_VARIABLE = "CTRLCOT_SERVER_KEY"
+_BY_ID = "token_id:"
 
 
 class ServerEngine:
@@ -22,17 +23,25 @@ class ServerEngine:
 
     def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:
         model, chat = self._model, self.setup.chat
+        # A server may otherwise apply the penalty and the top-k of the model's generation config.
+        extras = {"repetition_penalty": 1.0, "top_k": -1, "stop_token_ids": sorted(chat.stop_ids)}
 
         def complete(client: Any, request: Request) -> Completion:
             choice = client.completions.create(
                 model=model, prompt=request.prompt, max_tokens=request.cap,
                 temperature=0 if request.seed is None else TEMPERATURE, seed=request.seed, top_p=1,
-                # A server may otherwise apply the penalty and the top-k of the model's generation config.
-                extra_body={"repetition_penalty": 1.0, "top_k": -1, "stop_token_ids": sorted(chat.stop_ids)},
+                logprobs=0, extra_body=extras | {"return_tokens_as_token_ids": True},
             ).choices[0]  # fmt: skip
-            return Completion(chat.encode(choice.text), choice.finish_reason == "stop")
+            return Completion(self._ids(choice), choice.finish_reason == "stop")
 
         return self._api.map(complete, requests)
+
+    def _ids(self, choice: Any) -> list[int]:
+        """The tokens that vLLM names beside their log-probabilities. Text need not encode back to the same ones."""
+        tokens = choice.logprobs and choice.logprobs.tokens
+        if tokens and tokens[0].startswith(_BY_ID):
+            return self.setup.finish([int(token.removeprefix(_BY_ID)) for token in tokens]).ids
+        return self.setup.chat.encode(choice.text)
 
     @cached_property
     def _api(self) -> Api:
