@@ -462,7 +462,7 @@ stages:
         "artifacts/backbone/${key}/model.json", "artifacts/data/${key}/a.jsonl", "artifacts/data/${key}/b.jsonl",
         "artifacts/data/${key}/test.jsonl", "artifacts/data/${key}/validation.jsonl",
         "artifacts/own_traces/${key}/validation.jsonl", artifacts/train_pruner/lpd/model,
-        stages/variants.py, stages/hra.py, stages/prune.py, stages/train.py, stages/dag.py, stages/pool.py,
+        stages/variants.py, stages/hra.py, stages/prune.py, stages/train.py, stages/dag.py, stages/pool_plus.py,
         stages/eval_plus.py, stages/grade.py, ctrlcot/method, ctrlcot/engines, ctrlcot/grading, ctrlcot/pruning,
         ctrlcot/training,
         stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,

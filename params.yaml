@@ -77,7 +77,7 @@ catalogue:
     gpt-4: &gpt-4 {model: gpt-4, temperature: 0.3, key_variable: OPENAI_API_KEY}
     rules: &rules {model: rules, keep: 0.25}
 
-  plus: &plus {formula_safe: true, check_steps: true, answer_blind: false, best_of: 1}
+  plus: &plus {formula_safe: true, check_steps: true, answer_blind: false, best_of: 1, working: true, countdown: true}
 
   decoding: &decoding {engine: auto, dtype: auto}
 
@@ -187,10 +187,10 @@ experiments:
         ratios: [0.4, 0.6, 0.8, 1.0]
         strengths: [High, Low]
         budgets: {High++: auto}
-        lengths: {High++: auto}
+        lengths: {High+++: auto, High++: auto}
         bfr_budgets: [15, 40, 80, 150]
         plus: *plus
-        controls: [original-limited, chain-of-draft, tokenskip-matched]
+        controls: [original-limited, chain-of-draft, tokenskip-matched, hra-alone]
 
   paper-7b: &experiment-paper-7b
     name: paper-7b

@@ -19,7 +19,7 @@ from ctrlcot.core.files import write_jsonl
 from ctrlcot.core.records import NO_STRENGTH, Trace
 from ctrlcot.data.splits import load_splits
 from ctrlcot.method.bcr import pool
-from ctrlcot.method.traces import graded
+from ctrlcot.method.traces import graded, usable
 from ctrlcot.report import page
 from ctrlcot.report.scores import score
 
@@ -53,7 +53,7 @@ def _seconds(times: int, folder: Path) -> dict[str, float]:
     step("load", lambda: len(records.load(stored, Trace)))
     for name in ("cache_write", "cache_read"):
         step(name, lambda: len(remembered(folder, keys, enumerate)))
-    step("pool", lambda: len(pool(traces, problems, vocabulary)))
+    step("pool", lambda: len(pool(usable(traces, problems), vocabulary)))
     step("score", lambda: score(traces, "rules"))
     step("page", lambda: len(page.render("", [], {}, [], {"all": page.outputs_to_browse(traces)})))
     return seconds

@@ -15,7 +15,7 @@ from ctrlcot.core.project import ARTIFACTS, CALIBRATION, EXPORT_NOTE, LPD, folde
 from ctrlcot.core.records import NO_STRENGTH, Problem
 from ctrlcot.engines.generator import Generator
 from ctrlcot.grading import grader
-from ctrlcot.method.calibration import Curve, tag_for
+from ctrlcot.method.calibration import Calibration
 from ctrlcot.method.limits import write_within
 from ctrlcot.method.recovery import recover
 from ctrlcot.method.traces import Job, write
@@ -45,11 +45,11 @@ class Reasoner:
 
     def __init__(
         self, model: Model, adapters: dict[str, Path | None], decoding: Decoding, resources: Resources,
-        curve: Curve | None = None,
+        calibration: Calibration | None = None,
     ) -> None:  # fmt: skip
         """`adapters` holds the kinds, "bcr" and "bfr", that can be asked for. None means the model itself."""
         self._chat, self._adapters, self._decoding, self._resources = Chat(model), adapters, decoding, resources
-        self._curve = curve
+        self._calibration = calibration
         self._open: tuple[Path | None, Generator] | None = None
 
     @classmethod
@@ -69,14 +69,14 @@ class Reasoner:
         root, adapters = Path(project), dict[str, Path | None](bfr=None)
         if plus and not run:
             raise UserError("--plus chooses among a run's reasoners; give --run")
-        settings, resources, curve = {}, Resources(), None
+        settings, resources, stored = {}, Resources(), None
         if run:
             backbone, manifest = trained(run, root)
             kinds = ["bcr"] if plus else ["bcr", "bfr"]
             adapters = {kind: root / folder_of(f"train_{kind}", run, plus) / "adapter" for kind in kinds}
             if plus and not (root / folder_of("eval_bcr", run, plus)).exists():
                 raise UserError(f"`{run}` has no ctrlcot-plus reasoner; set its `plus`, and run `make plus_table`")
-            curve = read_json(root / folder_of("eval_bcr", run, plus) / CALIBRATION) if plus else None
+            stored = read_json(root / folder_of("eval_bcr", run, plus) / CALIBRATION) if plus else None
             settings = manifest["params"][f"experiment.runs.{run}.decoding"]
             resources = load_params(root / PARAMS).resources
         elif (note := Path(str(model), EXPORT_NOTE)).exists():
@@ -84,12 +84,12 @@ class Reasoner:
             merged = not note.with_name("adapter_config.json").exists()
             backbone = Model(str(model)) if merged else Model(exported["model"], exported["revision"])
             adapters = {exported["reasoner"]: None if merged else note.parent}
-            curve = exported["calibration"]
+            stored = exported["calibration"]
         else:
             backbone = Model(str(model))
         given = {"engine": engine or ("openai" if base_url else None), "base_url": base_url}
         decoding = validated(Decoding, settings | {key: value for key, value in given.items() if value}, "the options")
-        return cls(backbone, adapters, decoding, resources, curve)
+        return cls(backbone, adapters, decoding, resources, Calibration.read(stored) if stored else None)
 
     def solve(
         self, questions: Sequence[str], budget: int | None = None, max_new_tokens: int = DEFAULT_CAP, limit: bool = True
@@ -106,9 +106,10 @@ class Reasoner:
             raise UserError("this is a Budget-Controlled Reasoner; give a budget")
         if budget and kind == "bfr" and not limit:
             raise UserError("this model was not trained to follow a budget, so only the limit can hold it to one")
-        tag = budget and kind == "bcr" and (tag_for(budget, self._curve) if self._curve else budget)
+        budgeted = self._calibration.prompt if self._calibration else prompts.with_budget
         asked = [
-            prompts.with_budget(text, tag) if tag else prompts.plain(text) for text in _many("questions", questions)
+            budgeted(text, budget) if budget and kind == "bcr" else prompts.plain(text)
+            for text in _many("questions", questions)
         ]
         jobs = [Job(Problem("", "", ""), NO_STRENGTH, prompt, max_new_tokens) for prompt in asked]
         generator = self._generator(self._adapters[kind], max_new_tokens)

@@ -1,10 +1,13 @@
 """Run ctrlcot-plus on the test set at each requested length: with calibration alone, and under the hard limit."""
 
-from ctrlcot.core import prompts
+from dataclasses import asdict
+
+from ctrlcot.core import records
 from ctrlcot.core.files import write_json
 from ctrlcot.core.project import CALIBRATION
-from ctrlcot.core.records import PLUS, PLUS_UNLIMITED
-from ctrlcot.method.calibration import length_curve, refined, tags_for, wanted_lengths
+from ctrlcot.core.records import PLUS, PLUS_UNLIMITED, Example
+from ctrlcot.method.calibration import Calibration, wanted_lengths
+from ctrlcot.method.countdown import trained_range
 from ctrlcot.method.limits import write_within
 from ctrlcot.method.traces import Job, write
 from stages.harness.generating import generator
@@ -15,12 +18,17 @@ def run(stage: Stage) -> None:
     params, validation, test = stage.params, stage.problems("validation"), stage.problems("test")
     cap, reasoner = params.cap, generator(stage, params.cap, "train_bcr")
     lengths = wanted_lengths(params.strengths, params.lengths, stage.traces("own_traces", "validation.jsonl"))
-    curve = length_curve(reasoner, validation, params.bfr_budgets, cap)
-    curve = refined(reasoner, validation, list(lengths.values()), cap, curve)
-    write_json(stage.out / CALIBRATION, curve)
+    if stage.variant.switches.countdown:
+        grid = trained_range(records.load(stage.input("pool", "examples.jsonl"), Example))
+        calibration = Calibration("lines").measured(reasoner, validation, grid, cap)
+    else:
+        calibration = Calibration().measured(reasoner, validation, params.bfr_budgets, cap)
+    calibration = calibration.refined(reasoner, validation, lengths.values(), cap)
+    calibration.report(lengths)
+    write_json(stage.out / CALIBRATION, asdict(calibration))
     jobs = [
-        Job(problem, name, prompts.with_budget(problem.question, tag), cap, lengths[name])
-        for name, tag in tags_for(lengths, curve).items()
+        Job(problem, name, calibration.prompt(problem.question, length), cap, length)
+        for name, length in lengths.items()
         for problem in test
     ]
     unlimited = write(reasoner, PLUS_UNLIMITED, jobs)

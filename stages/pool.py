@@ -2,7 +2,7 @@
 
 from ctrlcot.core.chat import Vocabulary
 from ctrlcot.method.bcr import pool
-from ctrlcot.method.traces import sound, usable
+from ctrlcot.method.traces import usable
 from stages.harness.stage import Stage
 
 
@@ -10,5 +10,4 @@ def run(stage: Stage) -> None:
     without, d_b = stage.variant.without, stage.problems("b")
     traces = stage.traces("own_traces" if without == "hra" else "hra")
     traces += [] if without == "pruning" else stage.traces("prune" if without == "dag" else "dag")
-    traces = sound(usable(traces, d_b)) if stage.variant.switches.check_steps else traces
-    stage.save("examples.jsonl", pool(traces, d_b, Vocabulary(stage.model())))
+    stage.save("examples.jsonl", pool(usable(traces, d_b), Vocabulary(stage.model())))

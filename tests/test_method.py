@@ -11,7 +11,7 @@ from ctrlcot.core.records import Problem
 from ctrlcot.engines.base import Setup
 from ctrlcot.engines.generator import Generator
 from ctrlcot.method import baselines, bcr, bfr, dag, hra, lpd
-from ctrlcot.method.calibration import length_curve, refined, tags_for
+from ctrlcot.method.calibration import Calibration
 from ctrlcot.method.recovery import recover
 from ctrlcot.method.traces import graded, usable
 
@@ -104,7 +104,7 @@ def test_the_pool_is_d_bs_distinct_correct_traces_each_tagged_with_its_length(sc
     backbone = scripted(tiers)
     traces = hra.abstract(backbone, A, B, 100) + dag.align(scripted(generator), B, [0.3, 0.6, 1.0], 100)
     wanted = {4: [6, 10, 20, 30], 5: [3, 6, 10, 30, 40]}
-    pool = bcr.pool(traces, B, backbone.chat)
+    pool = bcr.pool(usable(traces, B), backbone.chat)
     assert len(pool) == 9
     assert {(e.prompt, e.target) for e in pool} == {
         (prompts.with_budget(f"Problem {n}?", length), trace(length, n)) for n in wanted for length in wanted[n]
@@ -137,11 +137,13 @@ def test_bfr_takes_the_shortest_correct_trace_not_the_smallest_budget(scripted):
 def test_calibration_inverts_the_length_curve_within_the_grid_and_says_what_lies_outside(scripted, capsys):
     reasoner = scripted(lambda n, prompt: trace(int(2 * number(r"approximately (\d+)", prompt)), n))
     lengths = {"short": 1, "between": 50, "long": 500}
-    curve = length_curve(reasoner, A, [40, 10, 20], 200)
-    assert tags_for(lengths, curve) == {"short": 10, "between": 25, "long": 40}
+    calibration = Calibration().measured(reasoner, A, [40, 10, 20], 200)
+    assert [calibration.tag_for(length) for length in lengths.values()] == [10, 25, 40]
+    assert calibration.prompt("Q", 50) == prompts.with_budget("Q", 25)
+    calibration.report(lengths)
     said = capsys.readouterr().err
     assert re.findall(r"(\w+): no budget gave", said) == ["short", "long"] and "10 to 40 gave 20 to 80 tokens" in said
-    assert [tag for tag, _ in refined(reasoner, A, [lengths["between"]], 200, curve)] == [10, 20, 25, 40]
+    assert [tag for tag, _ in calibration.refined(reasoner, A, [lengths["between"]], 200).curve] == [10, 20, 25, 40]
 
 
 def test_truncation_cuts_original_at_the_scaled_cap(scripted):

@@ -1,8 +1,10 @@
-"""The parts of ctrlcot-plus: the hard limit, sound traces and formula-safe pruning."""
+"""The parts of ctrlcot-plus: the hard limit, the countdown, sound traces and formula-safe pruning."""
 
 import random
 import re
+from dataclasses import asdict, replace
 from statistics import fmean
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -12,15 +14,20 @@ from ctrlcot.core import prompts
 from ctrlcot.core.chat import Chat
 from ctrlcot.core.config import Resources, Switches
 from ctrlcot.core.models import Model
-from ctrlcot.core.records import Problem
+from ctrlcot.core.records import Problem, Trace
 from ctrlcot.engines.base import Setup
 from ctrlcot.engines.generator import Generator
 from ctrlcot.grading.steps import false_steps
 from ctrlcot.method import hra
+from ctrlcot.method.calibration import Calibration
+from ctrlcot.method.countdown import counted_down, trained_range
 from ctrlcot.method.limits import write_within
-from ctrlcot.method.traces import Job, graded, sound
+from ctrlcot.method.traces import Job, graded, sound, write
+from ctrlcot.method.working import workings
 from ctrlcot.pruning.formulas import cut_whole
 from ctrlcot.pruning.words import NUMBER, words
+from stages import pool_plus
+from stages.harness.variants import Variant
 from tests.conftest import SMOL, read_jsonl
 
 PROBLEM = Problem("p", "How many?", "58", "the reference")
@@ -64,6 +71,79 @@ def test_no_output_reasons_past_its_limit(backbone, reply, limit, answer):
     chat = backbone("qwen2")
     trace = limited(chat, reply, limit, answer.replace(prompts.ANSWER_MARK, ""))
     assert chat.count(prompts.reasoning(trace.output)) == trace.tokens <= limit
+
+
+def written(output):
+    return Trace("p", "How many?", "58", None, "", "", output, 9, 9, "end", correct=True)
+
+
+def test_a_countdown_numbers_the_lines_left_and_never_enters_a_formula():
+    sample = counted_down(written(prompts.target("First:\r\n\n  \\[\n50 + 8\n\\]\n \nSo 58.", "58")))
+    assert sample.prompt == prompts.with_lines("How many?", 3)
+    assert sample.target == prompts.target("[3] First:\n[2] \\[\n50 + 8\n\\]\n[1] So 58.\n[0]", "58")
+    assert trained_range([sample, counted_down(written("so\n" * 11))]) == [1, 2, 4, 8, 11]
+    assert trained_range([counted_down(written("so\n" * 4))]) == [1, 2, 4]
+
+
+@given(
+    st.lists(st.sampled_from(["so", " ", "\n", "1 + 2", r"\[", r"\]", "$", "{", "}", "日"]), max_size=30).map("".join)
+)
+def test_a_countdown_loses_no_text_and_runs_from_the_number_asked_for_to_zero(text):
+    sample = counted_down(written(text))
+    parts = re.split(r"(?m)^\[(\d+)\]", prompts.reasoning(sample.target))
+    marks = [int(mark) for mark in parts[1::2]]
+    assert sample.prompt == prompts.with_lines("How many?", marks[0]) and marks == [*range(marks[0], -1, -1)]
+    assert "".join(parts[::2]).split() == text.split()
+
+
+def test_calibration_mixes_two_numbers_of_lines_to_reach_a_length_between_them(backbone):
+    def script(prompt, _):
+        return prompts.target("z" * 5 * int(re.search(r"exactly (\d+) lines", prompt)[1]) ** 2, "58")
+
+    reasoner, problems = scripted(backbone("qwen2"), script), [Problem("", f"Q{n}", "58") for n in range(400)]
+    calibration = Calibration("lines").measured(reasoner, [PROBLEM], [1, 2, 4], 500)
+    calibration = Calibration.read(asdict(calibration.refined(reasoner, [PROBLEM], [28], 500)))
+    jobs = [Job(problem, "", calibration.prompt(problem.question, 28), 500) for problem in problems]
+    lengths = [trace.tokens for trace in write(reasoner, "", jobs)]
+    assert set(lengths) == {20, 45} and fmean(lengths) == pytest.approx(28, rel=0.05)
+    assert [calibration.prompt("Q", length) for length in (1, 999)] == [prompts.with_lines("Q", n) for n in (1, 4)]
+
+
+def test_a_stored_curve_without_a_unit_counts_tokens():
+    assert Calibration.read([[10, 20.0], [40, 80.0]]).prompt("Q", 50) == prompts.with_budget("Q", 25)
+
+
+def test_the_working_is_the_equations_up_to_the_answer_and_a_stated_answer_has_none(backbone):
+    derived = "Step 1: Add.\nSum = pens + caps\nSum = 50 + 8\nSum = 50 + 8\n\nSum = 58 pens\nCheck: 58 - 8 = 50"
+    by_chance = "He has 29 * 2 = 58.\nShe has 116 - 58 = 58."
+    traces = [written(text) for text in ("50 - 8 = 42\nThe answer is 58.", derived, "58", by_chance)]
+    found = workings(traces, backbone("qwen2"))
+    assert [trace.output for trace in found] == ["Sum = 50 + 8\nSum = 58 pens", by_chance]
+
+
+def test_a_working_and_its_countdown_keep_the_think_tags(backbone):
+    (working,) = workings([written("<think>\nHmm.\n50 + 8 = 58\n</think>\n\nIt is 58.")], backbone("qwen2"))
+    assert counted_down(working).target == prompts.target("<think>\n[1] 50 + 8 = 58\n</think>\n[0]", "58")
+
+
+def test_the_pool_takes_workings_from_both_halves_and_whole_traces_from_d_b_alone(backbone):
+    traces = {
+        "hra": [replace(written("Add.\n50 + 8 = 58"), id="a"), written("Double.\n29 * 2 = 58")],
+        "dag": [written("6 * 9 = 58"), replace(written("2 + 2 = 4"), correct=False)],
+    }
+
+    def pooled(**switches):
+        saved = {}
+        stage = SimpleNamespace(
+            variant=Variant([], switches=Switches(**switches)), model=lambda: backbone("qwen2").model,
+            traces=traces.get, problems={"b": [PROBLEM]}.get, save=saved.__setitem__,
+        )  # fmt: skip
+        pool_plus.run(stage)
+        return [prompts.reasoning(sample.target) for sample in saved["examples.jsonl"]]
+
+    assert pooled() == ["Double.\n29 * 2 = 58", "6 * 9 = 58"]
+    assert pooled(check_steps=True, working=True) == ["Double.\n29 * 2 = 58", "50 + 8 = 58", "29 * 2 = 58"]
+    assert pooled(countdown=True) == ["[2] Double.\n[1] 29 * 2 = 58\n[0]", "[1] 6 * 9 = 58\n[0]"]
 
 
 def test_blind_hra_never_shows_the_answer_and_keeps_the_shortest_sound_sample(backbone):

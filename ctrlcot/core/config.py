@@ -171,6 +171,8 @@ class Switches(Section):
     check_steps: bool = False
     answer_blind: bool = False
     best_of: PositiveInt = 1
+    working: bool = False
+    countdown: bool = False
 
 
 class Run(Section):

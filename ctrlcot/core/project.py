@@ -13,7 +13,7 @@ MANIFEST = "manifest.json"
 MANIFEST_FORMAT = 1
 CALIBRATION = "calibration.json"
 EXPORT_NOTE = "ctrlcot.json"
-EXPORT_FORMAT = 1
+EXPORT_FORMAT = 2
 
 
 def write_model(file: Path, model: Model) -> None:

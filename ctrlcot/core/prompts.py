@@ -51,6 +51,11 @@ def with_budget(question: str, budget: int) -> Prompt:
     return plain(question, f"\nPlease answer using approximately {budget} tokens for the reasoning.")
 
 
+def with_lines(question: str, lines: int) -> Prompt:
+    """The prompt of a ctrlcot-plus reasoner that counts down."""
+    return plain(question, f"\nPlease answer using exactly {lines} lines for the reasoning.")
+
+
 def lc_prompt(question: str, ratio: float) -> Prompt:
     percent = round((1 - ratio) * 100)
     return plain(question, f"\nPlease reduce {percent}% of the words in your Chain-of-Thought process.")

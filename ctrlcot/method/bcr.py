@@ -7,17 +7,20 @@ from ctrlcot.core.chat import Vocabulary
 from ctrlcot.core.console import report_filter
 from ctrlcot.core.records import Example, Problem, Trace
 from ctrlcot.engines.generator import Generator
-from ctrlcot.method.traces import Job, example, usable, write
+from ctrlcot.method.traces import Job, example, write
 
 
-def pool(traces: Sequence[Trace], d_b: Sequence[Problem], backbone: Vocabulary) -> list[Example]:
-    """Eqs. 9 and 10: each distinct correct trace of D_B, tagged with its own length b(r)."""
-    correct = usable(traces, d_b)
-    distinct = {(trace.id, prompts.reasoning(trace.output)): trace for trace in correct}
-    report_filter("The pool's duplicate filter", len(distinct), len(correct), "raise dataset.train_size")
+def distinct(traces: Sequence[Trace]) -> list[Trace]:
+    kept = {(trace.id, prompts.reasoning(trace.output)): trace for trace in traces}
+    report_filter("The pool's duplicate filter", len(kept), len(traces), "raise dataset.train_size")
+    return list(kept.values())
+
+
+def pool(correct: Sequence[Trace], backbone: Vocabulary) -> list[Example]:
+    """Eqs. 9 and 10: each distinct one of D_B's correct traces, tagged with its own length b(r)."""
     return [
-        example(trace, prompts.with_budget(trace.question, backbone.count(reasoning)))
-        for (_, reasoning), trace in distinct.items()
+        example(trace, prompts.with_budget(trace.question, backbone.count(prompts.reasoning(trace.output))))
+        for trace in distinct(correct)
     ]
 
 

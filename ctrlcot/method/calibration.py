@@ -1,18 +1,20 @@
 """Finding, on the validation slice, the budget tag that yields a wanted length."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import ceil, floor
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal, Self
 
 import numpy as np
 
+from ctrlcot.core import prompts
 from ctrlcot.core.config import STRENGTHS
 from ctrlcot.core.console import say
-from ctrlcot.core.records import Problem, Trace
+from ctrlcot.core.digest import draw
+from ctrlcot.core.records import Problem, Prompt, Trace
 from ctrlcot.engines.generator import Generator
-from ctrlcot.method.bcr import reason
-
-Curve = Sequence[Sequence[float]]  # (budget tag, mean length), by rising tag
+from ctrlcot.method.traces import Job, write
 
 
 def wanted_lengths(strengths: Sequence[str], given: Mapping[Any, Any], original: Sequence[Trace]) -> dict[str, int]:
@@ -25,39 +27,58 @@ def wanted_lengths(strengths: Sequence[str], given: Mapping[Any, Any], original:
     }
 
 
-def length_curve(reasoner: Generator, validation: Sequence[Problem], tags: Sequence[int], cap: int) -> Curve:
-    traces = reason(reasoner, validation, {str(tag): tag for tag in tags}, cap)
-    return [(tag, fmean(trace.tokens for trace in traces if trace.budget == tag)) for tag in sorted(set(tags))]
+@dataclass(frozen=True)
+class Calibration:
+    """What a reasoner's budget tag counts, and the mean length that each tag gave."""
 
+    unit: Literal["tokens", "lines"] = "tokens"
+    curve: Sequence[Sequence[float]] = ()  # (tag, mean length), by rising tag
 
-def tag_for(length: float, curve: Curve) -> int:
-    """Beyond the curve's ends, it is the tag of the nearer end."""
-    from scipy.optimize import isotonic_regression
+    @classmethod
+    def read(cls, stored: Any) -> Self:
+        """Exports of format 1, and runs of that time, hold the curve alone."""
+        return cls(curve=stored) if isinstance(stored, list) else cls(**stored)
 
-    tags, means = zip(*curve, strict=True)
-    # Noise can make a larger tag give a shorter mean, and the curve has to rise to be inverted.
-    return round(float(np.interp(length, isotonic_regression(means).x, tags)))
+    def tagged(self, question: str, tag: int) -> Prompt:
+        return prompts.with_lines(question, tag) if self.unit == "lines" else prompts.with_budget(question, tag)
 
+    def measured(self, reasoner: Generator, validation: Sequence[Problem], tags: Iterable[int], cap: int) -> Self:
+        """With these tags on its curve as well."""
+        new = sorted(set(tags) - {tag for tag, _ in self.curve})
+        jobs = [Job(p, str(tag), self.tagged(p.question, tag), cap, tag) for tag in new for p in validation]
+        traces = write(reasoner, "Calibration", jobs)
+        points = [(tag, fmean(trace.tokens for trace in traces if trace.budget == tag)) for tag in new]
+        return replace(self, curve=sorted([*map(tuple, self.curve), *points]))
 
-def tags_for(lengths: Mapping[str, int], curve: Curve) -> dict[str, int]:
-    """Each strength's tag. It says so when no tag gave that length."""
-    tags = {name: tag_for(length, curve) for name, length in lengths.items()}
-    least, most = (round(end(mean for _, mean in curve)) for end in (min, max))
-    for name, length in lengths.items():
-        if least <= length <= most:
-            say(f"{name}: a budget of {tags[name]} comes nearest to {length} tokens on the validation slice")
-        else:
-            say(
-                f"{name}: no budget gave {length} tokens on the validation slice, so {tags[name]} stands in. "
-                f"Budgets {curve[0][0]} to {curve[-1][0]} gave {least} to {most} tokens; "
-                "widen bfr_budgets or, if they all give much the same, raise dataset.train_size"
-            )
-    return tags
+    def refined(self, reasoner: Generator, validation: Sequence[Problem], lengths: Iterable[int], cap: int) -> Self:
+        """Measured also at the tags that the curve suggests. A tag is text, so lengths are not linear in it."""
+        tags = [end(self.tag_for(length)) for length in lengths for end in (floor, ceil)]
+        return self.measured(reasoner, validation, tags, cap)
 
+    def tag_for(self, length: float) -> float:
+        """Tokens are whole, but lines are too coarse for that. Beyond the curve, it is the tag of the nearer end."""
+        from scipy.optimize import isotonic_regression
 
-def refined(
-    reasoner: Generator, validation: Sequence[Problem], lengths: Sequence[int], cap: int, curve: Curve
-) -> Curve:
-    """The curve, measured also at the tags that it suggests. A tag is text, so lengths are not linear in it."""
-    tags = [*(int(tag) for tag, _ in curve), *(tag_for(length, curve) for length in lengths)]
-    return length_curve(reasoner, validation, tags, cap)
+        tags, means = zip(*self.curve, strict=True)
+        # Noise can make a larger tag give a shorter mean, and the curve has to rise to be inverted.
+        return round(float(np.interp(length, isotonic_regression(means).x, tags)), 2 if self.unit == "lines" else None)
+
+    def prompt(self, question: str, length: int) -> Prompt:
+        """A tag of 4.3 asks three questions in ten for 5, and the rest for 4. A question's text decides which."""
+        return self.tagged(question, floor(self.tag_for(length) + draw(0, question)))
+
+    def report(self, lengths: Mapping[str, int]) -> None:
+        """Say each strength's tag, or that no tag gave its length."""
+        least, most = (round(end(mean for _, mean in self.curve)) for end in (min, max))
+        remedy = "widen bfr_budgets or, if they all give much the same, raise dataset.train_size"
+        if self.unit == "lines":
+            remedy = "ask for `lengths` within that range"
+        for name, length in lengths.items():
+            tag = f"a budget of {self.tag_for(length)} {self.unit}"
+            if least <= length <= most:
+                say(f"{name}: {tag} comes nearest to {length} tokens on the validation slice")
+            else:
+                say(
+                    f"{name}: no budget gave {length} tokens on the validation slice, so {tag} stands in. "
+                    f"Budgets {self.curve[0][0]} to {self.curve[-1][0]} gave {least} to {most} tokens; {remedy}"
+                )

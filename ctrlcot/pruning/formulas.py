@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
@@ -46,6 +46,13 @@ def _formulas(text: str) -> Iterator[Span]:
             opened.append(brace.start())
         elif opened:
             yield opened.pop(), brace.end()
+
+
+def whole_lines(text: str) -> list[str]:
+    """The lines that are not blank. A formula over several lines counts as one."""
+    breaks = {found.start() for found in re.finditer("\n", text)}
+    breaks -= {at for start, end in _formulas(text) for at in range(start, end)}
+    return [line for a, b in pairwise([0, *sorted(breaks), len(text)]) if (line := text[a:b].strip())]
 
 
 def _units(text: str, scores: Sequence[float], count: Callable[[str], int]) -> list[_Unit]:

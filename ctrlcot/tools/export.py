@@ -1,6 +1,7 @@
 """`ctrlcot export`: a reasoner that plain PEFT, transformers or vLLM can load."""
 
 import shutil
+from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from ctrlcot.core.errors import UserError
 from ctrlcot.core.files import atomic, read_json, write_json, write_text
 from ctrlcot.core.project import ARTIFACTS, CALIBRATION, EXPORT_FORMAT, EXPORT_NOTE, MANIFEST, folder_of, trained
 from ctrlcot.core.records import PLUS_UNLIMITED
+from ctrlcot.method.calibration import Calibration
 from ctrlcot.report.scores import grouped, score
 from ctrlcot.report.table import Table
 from ctrlcot.report.tables import figures
@@ -81,7 +83,7 @@ def export_run(run: str, folder: Path, kind: str, merge: bool, plus: bool = Fals
     model, _ = trained(run)
     chat, stage = Chat(model), folder_of(f"train_{kind}", run, plus)
     results = _results(run, kind, stage / "adapter", plus)
-    curve = read_json(folder_of("eval_bcr", run, plus) / CALIBRATION) if plus else None
+    calibration = Calibration.read(read_json(folder_of("eval_bcr", run, plus) / CALIBRATION) if plus else {})
     (entry,) = read_json(stage / MANIFEST)["cache"].values()
     dtype = entry["identity"]["dtype"]
     with atomic(folder.resolve()) as draft:
@@ -95,15 +97,14 @@ def export_run(run: str, folder: Path, kind: str, merge: bool, plus: bool = Fals
             config = draft / "adapter_config.json"
             write_json(config, read_json(config) | {"base_model_name_or_path": name, "revision": revision})
         chat.tokenizer.save_pretrained(draft)
-        write_json(
-            draft / EXPORT_NOTE,
-            {"format": EXPORT_FORMAT, "reasoner": kind, "model": name, "revision": revision, "calibration": curve},
-        )
-        prompt = prompts.with_budget("QUESTION", 100) if kind == "bcr" else prompts.plain("QUESTION")
+        note = {"format": EXPORT_FORMAT, "reasoner": kind, "model": name, "revision": revision}
+        write_json(draft / EXPORT_NOTE, note | {"calibration": asdict(calibration) if plus else None})
+        tag = 4 if calibration.unit == "lines" else 100
+        prompt = calibration.tagged("QUESTION", tag) if kind == "bcr" else prompts.plain("QUESTION")
         card = _card(
             backbone=name, revision=revision, merged=merge, budgeted=kind == "bcr", system=chat.system,
             user=prompt.text + prompt.tag, stop_ids=sorted(chat.stop_ids), results=results.markdown(), dtype=dtype,
-            curve=curve,
+            tag=tag, **asdict(calibration),
         )  # fmt: skip
         write_text(draft / "README.md", card)
     say(f"Wrote {folder}. Its README.md gives the prompt format and how to load it.")

@@ -42,7 +42,8 @@ def variants(group: str, run: Run) -> dict[str, Variant]:
     """The variants that one stage of `dvc.yaml` runs, by name."""
     if group == "plus":
         steps = ["hra", "prune", *_GENERATOR, *_REASONER]
-        return {group: Variant(steps, switches=run.plus, scripts={"eval_bcr": "eval_plus"})} if run.plus else {}
+        scripts = {"pool": "pool_plus", "eval_bcr": "eval_plus"}
+        return {group: Variant(steps, switches=run.plus, scripts=scripts)} if run.plus else {}
     if group == "controls":
         return {name: _CONTROLS[name] for name in run.controls}
     if group == "ablations":

@@ -12,7 +12,7 @@ from typing import get_args
 
 from ruamel.yaml import YAML
 
-from ctrlcot.core.config import Control
+from ctrlcot.core.config import Control, Switches
 from ctrlcot.tools.init import init_project
 from tests import tiny
 
@@ -114,7 +114,7 @@ def create(root, backbone, pruner):
     )  # fmt: skip
     project.edit(
         "experiment.runs.mine", lengths={"High": 5}, controls=list(get_args(Control)),
-        plus={"formula_safe": True, "check_steps": True, "answer_blind": True, "best_of": 2},
+        plus=dict.fromkeys(Switches.model_fields, True) | {"best_of": 2},
     )  # fmt: skip
     project.edit("experiment.runs.mine.recipe", epochs=2, learning_rate=0.01)
     project.edit("experiment.runs.mine.dataset", other_tests={"other": {"file": "data/other.csv"}})

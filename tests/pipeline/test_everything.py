@@ -71,6 +71,14 @@ def test_solve_and_an_export_give_ctrlcot_pluss_own_outputs(everything, tmp_path
     for reasoner in (Reasoner.load(run="mine", plus=True), Reasoner.load(tmp_path / "out")):
         solutions = reasoner.solve([trace["question"] for trace in traces], 5, 64)
         assert [solution.output for solution in solutions] == [trace["output"] for trace in traces]
+    assert "exactly 4 lines" in (tmp_path / "out/README.md").read_text()
+
+
+def test_ctrlcot_plus_counts_lines_down_and_is_calibrated_in_them(everything):
+    plus = "artifacts/plus/mine/plus"
+    examples = read_jsonl(everything / f"{plus}/pool/examples.jsonl")
+    assert all("lines" in sample["prompt"]["tag"] and "\n[0]\n" in sample["target"] for sample in examples)
+    assert everything.json(f"{plus}/eval_bcr/calibration.json")["unit"] == "lines"
 
 
 def test_figures_come_as_images_and_as_dvc_plots(everything, tmp_path):
