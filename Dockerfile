@@ -7,7 +7,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 
 # The image's own environment already holds the locked PyTorch, so the rest is installed beside it.
-ENV CTRLCOT_VENV=/opt/conda VLLM=1
+ENV CTRLCOT_VENV=/opt/conda STACK=paper VLLM=1
 WORKDIR /project
 COPY . .
 RUN UV_NO_CACHE=1 make setup && rm -rf .cache

@@ -13,7 +13,7 @@ stages:
       deps: [
         "${item.dataset.watch}",
         stages/data.py, ctrlcot/data, ctrlcot/grading,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: ["experiment.runs.${key}.dataset"]
       outs: ["artifacts/data/${key}"]
@@ -25,7 +25,7 @@ stages:
       deps: [
         "${item.backbone.watch}",
         stages/backbone.py,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: ["experiment.runs.${key}.backbone", "experiment.runs.${key}.decoding"]
       outs: ["artifacts/backbone/${key}"]
@@ -37,7 +37,7 @@ stages:
     deps: [
       "${experiment.lpd.dataset.watch}",
       stages/data.py, ctrlcot/data, ctrlcot/grading,
-      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
     ]
     params: [experiment.lpd.dataset]
     outs: [artifacts/data/lpd]
@@ -47,7 +47,7 @@ stages:
     deps: [
       "${experiment.lpd.backbone.watch}",
       stages/backbone.py,
-      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
     ]
     params: [experiment.lpd.backbone, experiment.lpd.decoding]
     outs: [artifacts/backbone/lpd]
@@ -57,7 +57,7 @@ stages:
     deps: [
       "${experiment.lpd.pruner.watch}",
       stages/stock_pruner.py,
-      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
     ]
     params: [experiment.lpd.pruner]
     outs: [artifacts/stock_pruner/lpd]
@@ -68,7 +68,7 @@ stages:
       artifacts/backbone/lpd/model.json, artifacts/data/lpd/a.jsonl, artifacts/data/lpd/b.jsonl,
       stages/teacher_traces.py, ctrlcot/method/lpd.py, ctrlcot/method/baselines.py, ctrlcot/method/traces.py,
       ctrlcot/engines, ctrlcot/grading,
-      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
     ]
     params: [experiment.lpd.decoding, experiment.lpd.cap, experiment.lpd.samples]
     outs: [artifacts/teacher_traces/lpd]
@@ -78,7 +78,7 @@ stages:
     deps: [
       artifacts/teacher_traces/lpd/traces.jsonl, artifacts/stock_pruner/lpd/model.json,
       stages/labels.py, ctrlcot/pruning,
-      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
     ]
     params: [experiment.lpd.teacher]
     outs: [artifacts/labels/lpd]
@@ -88,7 +88,7 @@ stages:
     deps: [
       artifacts/labels/lpd/labels.jsonl, artifacts/stock_pruner/lpd/model.json,
       stages/train_pruner.py, ctrlcot/pruning, ctrlcot/training,
-      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
     ]
     params: [experiment.lpd.schedule, experiment.lpd.seed]
     outs: [artifacts/train_pruner/lpd]
@@ -102,7 +102,7 @@ stages:
       deps: [
         "artifacts/backbone/${key}/model.json", "artifacts/data/${key}/a.jsonl", "artifacts/data/${key}/b.jsonl",
         stages/hra.py, ctrlcot/method/hra.py, ctrlcot/method/traces.py, ctrlcot/engines, ctrlcot/grading,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: ["experiment.runs.${key}.decoding", "experiment.runs.${key}.hra_cap"]
       outs: ["artifacts/hra/${key}"]
@@ -116,7 +116,7 @@ stages:
         artifacts/train_pruner/lpd/model,
         stages/prune.py, ctrlcot/pruning, ctrlcot/method/dag.py, ctrlcot/method/traces.py, ctrlcot/engines,
         ctrlcot/grading,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: ["experiment.runs.${key}.ratios"]
       outs: ["artifacts/prune/${key}"]
@@ -128,7 +128,7 @@ stages:
       deps: [
         "artifacts/backbone/${key}/model.json", "artifacts/prune/${key}/examples.jsonl",
         stages/train.py, ctrlcot/training,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: ["experiment.runs.${key}.recipe", "experiment.runs.${key}.decoding", "experiment.runs.${key}.seed"]
       outs: ["artifacts/train_mcg/${key}"]
@@ -140,7 +140,7 @@ stages:
       deps: [
         "artifacts/backbone/${key}/model.json", "artifacts/data/${key}/b.jsonl", "artifacts/train_mcg/${key}/adapter",
         stages/dag.py, ctrlcot/method/dag.py, ctrlcot/method/traces.py, ctrlcot/engines, ctrlcot/grading,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: ["experiment.runs.${key}.decoding", "experiment.runs.${key}.cap", "experiment.runs.${key}.ratios"]
       outs: ["artifacts/dag/${key}"]
@@ -153,7 +153,7 @@ stages:
         "artifacts/backbone/${key}/model.json", "artifacts/data/${key}/b.jsonl", "artifacts/hra/${key}/traces.jsonl",
         "artifacts/dag/${key}/traces.jsonl",
         stages/pool.py, ctrlcot/method/bcr.py, ctrlcot/method/traces.py, ctrlcot/engines, ctrlcot/grading,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       outs: ["artifacts/pool/${key}"]
 
@@ -164,7 +164,7 @@ stages:
       deps: [
         "artifacts/backbone/${key}/model.json", "artifacts/pool/${key}/examples.jsonl",
         stages/train.py, ctrlcot/training,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: ["experiment.runs.${key}.recipe", "experiment.runs.${key}.decoding", "experiment.runs.${key}.seed"]
       outs: ["artifacts/train_bcr/${key}"]
@@ -179,7 +179,7 @@ stages:
         "artifacts/train_bcr/${key}/adapter",
         stages/eval_bcr.py, ctrlcot/method/bcr.py, ctrlcot/method/calibration.py, ctrlcot/method/traces.py,
         ctrlcot/engines, ctrlcot/grading,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: [
         "experiment.runs.${key}.decoding", "experiment.runs.${key}.cap", "experiment.runs.${key}.strengths",
@@ -194,7 +194,7 @@ stages:
       deps: [
         "artifacts/backbone/${key}/model.json", "artifacts/data/${key}/a.jsonl", "artifacts/train_bcr/${key}/adapter",
         stages/bfr_data.py, ctrlcot/method/bfr.py, ctrlcot/method/traces.py, ctrlcot/engines, ctrlcot/grading,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: ["experiment.runs.${key}.decoding", "experiment.runs.${key}.cap", "experiment.runs.${key}.bfr_budgets"]
       outs: ["artifacts/bfr_data/${key}"]
@@ -206,7 +206,7 @@ stages:
       deps: [
         "artifacts/backbone/${key}/model.json", "artifacts/bfr_data/${key}/examples.jsonl",
         stages/train.py, ctrlcot/training,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: ["experiment.runs.${key}.recipe", "experiment.runs.${key}.decoding", "experiment.runs.${key}.seed"]
       outs: ["artifacts/train_bfr/${key}"]
@@ -219,7 +219,7 @@ stages:
         "artifacts/backbone/${key}/model.json", "artifacts/data/${key}/test.jsonl",
         "artifacts/train_bfr/${key}/adapter",
         stages/eval_bfr.py, ctrlcot/method/baselines.py, ctrlcot/method/traces.py, ctrlcot/engines, ctrlcot/grading,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: ["experiment.runs.${key}.decoding", "experiment.runs.${key}.cap"]
       outs: ["artifacts/eval_bfr/${key}"]
@@ -233,7 +233,7 @@ stages:
       deps: [
         "artifacts/backbone/${key}/model.json", "artifacts/data/${key}/test.jsonl",
         stages/baselines.py, ctrlcot/method/baselines.py, ctrlcot/method/traces.py, ctrlcot/engines, ctrlcot/grading,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: ["experiment.runs.${key}.decoding", "experiment.runs.${key}.cap", "experiment.runs.${key}.strengths"]
       outs: ["artifacts/baselines/${key}"]
@@ -246,7 +246,7 @@ stages:
         "artifacts/backbone/${key}/model.json", "artifacts/data/${key}/a.jsonl", "artifacts/data/${key}/b.jsonl",
         "artifacts/data/${key}/validation.jsonl",
         stages/own_traces.py, ctrlcot/method/baselines.py, ctrlcot/method/traces.py, ctrlcot/engines, ctrlcot/grading,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: ["experiment.runs.${key}.decoding", "experiment.runs.${key}.cap"]
       outs: ["artifacts/own_traces/${key}"]
@@ -260,7 +260,7 @@ stages:
         artifacts/stock_pruner/lpd/model.json,
         stages/tokenskip_data.py, ctrlcot/pruning, ctrlcot/method/baselines.py, ctrlcot/method/traces.py,
         ctrlcot/engines, ctrlcot/grading,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: [
         "experiment.runs.${key}.tokenskip_ratios", "experiment.runs.${key}.llmlingua", "experiment.runs.${key}.seed",
@@ -274,7 +274,7 @@ stages:
       deps: [
         "artifacts/backbone/${key}/model.json", "artifacts/tokenskip_data/${key}/examples.jsonl",
         stages/train.py, ctrlcot/training,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: ["experiment.runs.${key}.recipe", "experiment.runs.${key}.decoding", "experiment.runs.${key}.seed"]
       outs: ["artifacts/train_tokenskip/${key}"]
@@ -288,7 +288,7 @@ stages:
         "artifacts/train_tokenskip/${key}/adapter",
         stages/eval_tokenskip.py, ctrlcot/method/baselines.py, ctrlcot/method/traces.py, ctrlcot/engines,
         ctrlcot/grading,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: [
         "experiment.runs.${key}.decoding", "experiment.runs.${key}.cap", "experiment.runs.${key}.strengths",
@@ -306,7 +306,7 @@ stages:
         "artifacts/baselines/${key}/traces.jsonl", "artifacts/eval_tokenskip/${key}/traces.jsonl",
         "artifacts/eval_bcr/${key}/traces.jsonl", "artifacts/eval_bfr/${key}/traces.jsonl",
         stages/grade.py, ctrlcot/method/traces.py, ctrlcot/engines, ctrlcot/grading,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       outs: ["artifacts/grade/${key}"]
 
@@ -315,7 +315,7 @@ stages:
     deps: [
       artifacts/grade,
       stages/table1.py, stages/reporting.py, ctrlcot/report,
-      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
     ]
     params: [experiment.name, experiment.note, experiment.runs, experiment.lpd]
     outs:
@@ -340,7 +340,7 @@ stages:
         artifacts/train_pruner/lpd/model,
         stages/variants.py, stages/prune.py, stages/train.py, stages/dag.py, stages/pool.py, stages/eval_bcr.py,
         stages/grade.py, ctrlcot/method, ctrlcot/engines, ctrlcot/grading, ctrlcot/pruning, ctrlcot/training,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: [
         "experiment.runs.${key}.ablations", "experiment.runs.${key}.ratios", "experiment.runs.${key}.recipe",
@@ -360,7 +360,7 @@ stages:
         artifacts/train_pruner/lpd/model,
         stages/variants.py, stages/prune.py, stages/train.py, stages/dag.py, stages/pool.py, stages/eval_bcr.py,
         stages/grade.py, ctrlcot/method, ctrlcot/engines, ctrlcot/grading, ctrlcot/pruning, ctrlcot/training,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: [
         "experiment.runs.${key}.min_ratios", "experiment.runs.${key}.ratios", "experiment.runs.${key}.recipe",
@@ -381,7 +381,7 @@ stages:
         stages/variants.py, stages/baselines.py, stages/tokenskip_data.py, stages/train.py, stages/eval_tokenskip.py,
         stages/eval_bcr.py, stages/grade.py, ctrlcot/method, ctrlcot/engines, ctrlcot/grading, ctrlcot/pruning,
         ctrlcot/training,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: [
         "experiment.runs.${key}.mild", "experiment.runs.${key}.recipe", "experiment.runs.${key}.seed",
@@ -402,7 +402,7 @@ stages:
         stages/variants.py, stages/baselines.py, stages/tokenskip_data.py, stages/train.py, stages/eval_tokenskip.py,
         stages/eval_bcr.py, stages/grade.py, ctrlcot/method, ctrlcot/engines, ctrlcot/grading, ctrlcot/pruning,
         ctrlcot/training,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: [
         "experiment.runs.${key}.strong", "experiment.runs.${key}.recipe", "experiment.runs.${key}.seed",
@@ -424,7 +424,7 @@ stages:
         stages/variants.py, stages/train.py, stages/dag.py, stages/pool.py, stages/eval_bcr.py, stages/bfr_data.py,
         stages/eval_bfr.py, stages/tokenskip_data.py, stages/eval_tokenskip.py, stages/grade.py, ctrlcot/method,
         ctrlcot/engines, ctrlcot/grading, ctrlcot/pruning, ctrlcot/training,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: [
         "experiment.runs.${key}.more_seeds", "experiment.runs.${key}.ratios", "experiment.runs.${key}.recipe",
@@ -445,7 +445,7 @@ stages:
         "artifacts/train_bcr/${key}/adapter", "artifacts/train_bfr/${key}/adapter",
         stages/variants.py, stages/baselines.py, stages/eval_tokenskip.py, stages/eval_bcr.py, stages/eval_bfr.py,
         stages/grade.py, ctrlcot/method, ctrlcot/engines, ctrlcot/grading,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: [
         "experiment.runs.${key}.dataset", "experiment.runs.${key}.tokenskip_scaled_cap",
@@ -465,7 +465,7 @@ stages:
         stages/variants.py, stages/hra.py, stages/prune.py, stages/train.py, stages/dag.py, stages/pool_plus.py,
         stages/eval_plus.py, stages/grade.py, ctrlcot/method, ctrlcot/engines, ctrlcot/grading, ctrlcot/pruning,
         ctrlcot/training,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: [
         "experiment.runs.${key}.plus", "experiment.runs.${key}.lengths", "experiment.runs.${key}.hra_cap",
@@ -489,7 +489,7 @@ stages:
         stages/eval_bfr.py, stages/tokenskip_data.py, stages/eval_tokenskip.py, stages/original_limited.py,
         stages/chain_of_draft.py, stages/grade.py, ctrlcot/method, ctrlcot/engines, ctrlcot/grading, ctrlcot/pruning,
         ctrlcot/training,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: [
         "experiment.runs.${key}.controls", "experiment.runs.${key}.lengths", "experiment.runs.${key}.recipe",
@@ -509,7 +509,7 @@ stages:
         "artifacts/backbone/${key}/model.json", "artifacts/data/${key}/test.jsonl",
         "artifacts/train_bcr/${key}/adapter",
         stages/spectrum.py, ctrlcot/method/bcr.py, ctrlcot/method/traces.py, ctrlcot/engines, ctrlcot/grading,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: ["experiment.runs.${key}.decoding", "experiment.runs.${key}.cap", "experiment.runs.${key}.bfr_budgets"]
       outs: ["artifacts/spectrum/${key}"]
@@ -521,7 +521,7 @@ stages:
       deps: [
         "artifacts/backbone/${key}/model.json", "artifacts/eval_bcr/${key}/traces.jsonl",
         stages/recover.py, ctrlcot/method/recovery.py, ctrlcot/method/traces.py, ctrlcot/engines, ctrlcot/grading,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: ["experiment.runs.${key}.decoding", "experiment.runs.${key}.hra_cap"]
       outs: ["artifacts/recover/${key}"]
@@ -535,7 +535,7 @@ stages:
         artifacts/stock_pruner/lpd/model.json, artifacts/train_pruner/lpd/model,
         stages/retention.py, ctrlcot/pruning, ctrlcot/method/dag.py, ctrlcot/method/traces.py, ctrlcot/engines,
         ctrlcot/grading,
-        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+        stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
       ]
       params: ["experiment.runs.${key}.ratios"]
       outs: ["artifacts/retention/${key}"]
@@ -547,7 +547,7 @@ stages:
     deps: [
       artifacts/grade, artifacts/ablations,
       stages/table2.py, stages/reporting.py, ctrlcot/report,
-      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
     ]
     params: [experiment.name, experiment.note, experiment.runs, experiment.lpd]
     outs:
@@ -563,7 +563,7 @@ stages:
     deps: [
       artifacts/hra,
       stages/table3.py, stages/reporting.py, ctrlcot/report, ctrlcot/pruning/words.py, ctrlcot/grading/steps.py,
-      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
     ]
     params: [experiment.name, experiment.note, experiment.runs, experiment.lpd]
     outs:
@@ -579,7 +579,7 @@ stages:
     deps: [
       artifacts/train_mcg, artifacts/train_bcr, artifacts/train_bfr, artifacts/train_tokenskip,
       stages/table6.py, stages/reporting.py, ctrlcot/report, ctrlcot/pruning/words.py, ctrlcot/grading/steps.py,
-      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
     ]
     params: [experiment.name, experiment.note, experiment.runs, experiment.lpd]
     outs:
@@ -593,7 +593,7 @@ stages:
     deps: [
       artifacts/mild,
       stages/sweep_table.py, stages/reporting.py, ctrlcot/report,
-      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
     ]
     params: [experiment.name, experiment.note, experiment.runs, experiment.lpd]
     outs:
@@ -609,7 +609,7 @@ stages:
     deps: [
       artifacts/strong,
       stages/sweep_table.py, stages/reporting.py, ctrlcot/report,
-      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
     ]
     params: [experiment.name, experiment.note, experiment.runs, experiment.lpd]
     outs:
@@ -625,7 +625,7 @@ stages:
     deps: [
       artifacts/grade, artifacts/seeds,
       stages/seeds_table.py, stages/reporting.py, ctrlcot/report,
-      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
     ]
     params: [experiment.name, experiment.note, experiment.runs, experiment.lpd]
     outs:
@@ -641,7 +641,7 @@ stages:
     deps: [
       artifacts/transfer,
       stages/transfer_table.py, stages/reporting.py, ctrlcot/report,
-      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
     ]
     params: [experiment.name, experiment.note, experiment.runs, experiment.lpd]
     outs:
@@ -657,7 +657,7 @@ stages:
     deps: [
       artifacts/grade, artifacts/plus, artifacts/controls,
       stages/plus_table.py, stages/reporting.py, ctrlcot/report,
-      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
     ]
     params: [experiment.name, experiment.note, experiment.runs, experiment.lpd]
     outs:
@@ -674,7 +674,7 @@ stages:
     deps: [
       artifacts/hra, artifacts/dag, artifacts/own_traces, artifacts/spectrum, artifacts/retention, artifacts/recover,
       stages/diagnostics.py, stages/reporting.py, ctrlcot/report, ctrlcot/pruning/words.py, ctrlcot/grading/steps.py,
-      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
     ]
     params: [experiment.name, experiment.note, experiment.runs, experiment.lpd]
     outs:
@@ -688,7 +688,7 @@ stages:
     deps: [
       artifacts/grade, artifacts/mild, artifacts/strong, artifacts/min_ratios, artifacts/spectrum,
       stages/figures.py, stages/reporting.py, ctrlcot/report,
-      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
     ]
     params: [experiment.note, experiment.runs, experiment.lpd]
     outs:
@@ -710,7 +710,7 @@ stages:
       artifacts/train_bfr, artifacts/eval_bfr, artifacts/baselines, artifacts/own_traces, artifacts/train_tokenskip,
       artifacts/eval_tokenskip, artifacts/plus_table,
       stages/report.py, stages/reporting.py, ctrlcot/report, ctrlcot/pruning,
-      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements.lock,
+      stages/harness, ctrlcot/core, ctrlcot/__init__.py, requirements,
     ]
     params: [experiment.name, experiment.note, experiment.runs, experiment.lpd]
     outs:

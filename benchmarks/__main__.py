@@ -14,7 +14,14 @@ from ctrlcot.core.files import read_json, write_json
 
 RESULTS = Path(__file__).with_name("results.json")
 ROWS: dict[str, dict[str, Callable[[], Rows]]] = {
-    "cpu": {"generate_cpu": generate.on_cpu, "prune": prune.run, "grade": grade.run, "train_cpu": train.on_cpu},
+    "cpu": {
+        "generate_cpu_small": generate.on_cpu_small,
+        "generate_cpu": generate.on_cpu,
+        "generate_cpu_shared": generate.on_cpu_shared,
+        "prune": prune.run,
+        "grade": grade.run,
+        "train_cpu": train.on_cpu,
+    },
     "gpu": {"train_gpu": train.on_gpu, "generate_gpu": generate.on_gpu},
 }
 

@@ -1,128 +1,96 @@
-"""The in-process engine against transformers' `generate` and `generate_batch`, and against vLLM."""
+"""The in-process engine against vLLM, and against transformers' `generate_batch` and `generate`."""
 
-import json
-import subprocess
-import sys
 import tempfile
-from itertools import islice
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from benchmarks import inputs
+from benchmarks import inputs, peers
 from benchmarks.measure import Rows, agreeing, row, timed
+from benchmarks.peers import Outputs, Work
 from ctrlcot.core import hardware, prompts
 from ctrlcot.core.chat import Chat
 from ctrlcot.core.config import Resources
-from ctrlcot.engines.base import Engine, Request, Setup
+from ctrlcot.core.errors import UserError
+from ctrlcot.core.records import Prompt
+from ctrlcot.engines.base import Request, Setup
 from ctrlcot.engines.local import LocalEngine
-from ctrlcot.engines.vllm import VllmEngine
 from ctrlcot.tools.probe import isolated
 
-Outputs = tuple[list[list[int]], float]  # and the seconds that they took, once the model was loaded
-_VLLM_PYTHON = Path(".venv-vllm/bin/python")
-_CAP = 256
+_CAP = 128
+# The fastest that we found. Its SDPA attends from every token of a batch to every key, so small batches suit it.
+_CONTINUOUS: dict[str, dict[str, Any]] = {
+    "cpu": {"max_batch_tokens": 256, "page_size": 32, "max_memory_percent": 0.4},
+    "cuda": {"max_batch_tokens": 1024, "max_requests_per_batch": 128},
+}
 
 
-def _on_engine(engine: Engine, requests: list[Request]) -> Outputs:
-    list(engine.generate([Request([1, 2], 2)]))
+def _ours(work: Work) -> Outputs:
+    engine = LocalEngine(work.setup)
+    requests = [request for request in work.requests for _ in range(work.samples)]
+    if work.samples > 1:
+        requests = [request._replace(seed=seed) for seed, request in enumerate(requests)]
+    list(engine.generate([peers.WARM_UP]))
     done, seconds = timed(lambda: dict(engine.generate(requests)))
     return [done[index].ids for index in range(len(requests))], seconds
 
 
-def _ours(setup: Setup, requests: list[Request]) -> Outputs:
-    return _on_engine(LocalEngine(setup), requests)
+def _against(work: Work, ours: Outputs, peer: Outputs, peer_name: str) -> dict[str, Any]:
+    """Each side's speed is from the tokens that it wrote."""
+    pairs, dtype = list(zip(ours[0], peer[0], strict=True)), work.setup.dtype
+    tokens, theirs = sum(map(len, ours[0])), sum(map(len, peer[0]))
+    agreeing(min(tokens, theirs) / max(tokens, theirs), 0.85, "the number of tokens")
+    facts: dict[str, Any] = {"peer_name": peer_name, "dtype": dtype, "outputs": len(pairs)}
+    if work.samples == 1:
+        facts["same_outputs"] = fmean(a == b for a, b in pairs)
+        if dtype == "float32":
+            agreeing(facts["same_outputs"], 0.95, "the outputs")
+        else:
+            # In bfloat16, near ties soon send the two sides down different paths.
+            agreeing(fmean(a[:1] == b[:1] for a, b in pairs), 0.5, "the first tokens")
+    return row(tokens, "tokens", ours[1], peer[1] * tokens / theirs, **facts)
 
 
-def _stock(setup: Setup, attention: str) -> Any:
-    from transformers import AutoModelForCausalLM, GenerationConfig
-
-    network = AutoModelForCausalLM.from_pretrained(
-        setup.chat.model.weights, dtype=setup.dtype, device_map=hardware.device(), attn_implementation=attention
-    )
-    network.generation_config = GenerationConfig(eos_token_id=setup.chat.end_of_turn, pad_token_id=0)
-    return network
-
-
-def _generate(setup: Setup, requests: list[Request], size: int) -> Outputs:
-    """Batches in the file's order, padded on the left, as TokenSkip's evaluation runs them."""
-    network, pad = _stock(setup, "sdpa"), setup.chat.tokenizer.pad
-
-    def batch(rows: list[Request]) -> list[list[int]]:
-        padded = pad({"input_ids": [row.prompt for row in rows]}, padding_side="left", return_tensors="pt")
-        whole = network.generate(**padded.to(network.device), max_new_tokens=max(row.cap for row in rows))
-        new = whole[:, padded["input_ids"].shape[1] :].tolist()
-        return [setup.finish(ids[: row.cap]).ids for ids, row in zip(new, rows, strict=True)]
-
-    batch([Request([1, 2], 2)])
-    return timed(lambda: [ids for at in range(0, len(requests), size) for ids in batch(requests[at : at + size])])
+def _on_cpu(name: str, given: list[Prompt], samples: int = 1) -> Rows:
+    if not peers.VLLM_PYTHON.exists():
+        raise UserError("this row needs vLLM for the CPU; `make bench` installs it")
+    setup = Setup(Chat(inputs.OLMO), None, hardware.resolve_dtype("auto"), Resources())
+    work = Work(setup, [Request(setup.chat.prompt_ids(prompt), _CAP) for prompt in given], samples)
+    ours, vllm = isolated(_ours, work)[0], peers.vllm(work)
+    continuous = isolated(peers.generate_batch, work, _CONTINUOUS["cpu"])[0]
+    return {
+        f"{name}_vllm": _against(work, ours, vllm, "vLLM for the CPU"),
+        f"{name}_continuous": _against(work, ours, continuous, "generate_batch"),
+    }
 
 
-def _generate_batch(setup: Setup, requests: list[Request]) -> Outputs:
-    """The manager behind `generate_batch`, which unlike that call takes a length for each request."""
-    import transformers
-
-    network = _stock(setup, "paged|sdpa" if transformers.__version__ >= "5" else "sdpa_paged")
-    manager = network.init_continuous_batching(generation_config=network.generation_config)
-    manager.start()
-
-    def run(rows: list[Request]) -> list[list[int]]:
-        tickets = [manager.add_request(row.prompt, max_new_tokens=row.cap) for row in rows]
-        done = {result.request_id: result.generated_tokens for result in islice(manager, len(rows))}
-        return [done[ticket][: row.cap] for ticket, row in zip(tickets, rows, strict=True)]
-
-    try:
-        run([Request([1, 2], 2)])
-        return timed(lambda: run(requests))
-    finally:
-        manager.stop()
-
-
-def _against(ours: Outputs, peer: Outputs, dtype: str, peer_name: str) -> dict[str, Any]:
-    pairs = list(zip(ours[0], peer[0], strict=True))
-    same = fmean(a == b for a, b in pairs)
-    if dtype == "float32":
-        agreeing(same, 0.95, "the outputs")
-    else:
-        # With random weights in bfloat16, near ties soon send the two sides down different paths.
-        agreeing(fmean(a[:1] == b[:1] for a, b in pairs), 0.5, "the first tokens")
-    tokens = sum(map(len, ours[0]))
-    return row(tokens, "tokens", ours[1], peer[1], peer_name=peer_name, prompts=len(pairs), same_outputs=same)
-
-
-def _smol() -> Setup:
-    return Setup(Chat(inputs.SMOL), None, "float32", Resources())
+def _questions(count: int) -> list[Prompt]:
+    return [prompts.plain(problem.question) for problem in inputs.gsm8k("train")[100 : 100 + count]]
 
 
 def on_cpu() -> Rows:
-    setup, problems, rows = _smol(), inputs.gsm8k(), {}
-    for name, count in {"generate_cpu_small": 2, "generate_cpu": 12}.items():
-        given = [prompts.plain(problem.question) for problem in problems[100 : 100 + 4 * count]]
-        given += [prompts.tier(problem, tier) for problem in problems[:count] for tier in prompts.TIERS]
-        requests = [Request(setup.chat.prompt_ids(prompt), _CAP) for prompt in given]
-        ours = _ours(setup, requests)
-        rows[name] = _against(ours, _generate(setup, requests, 16), setup.dtype, "generate, batch 16")
-    if _VLLM_PYTHON.exists():
-        printed = subprocess.check_output([_VLLM_PYTHON, "-m", __name__], input=json.dumps(requests), text=True)
-        rows["generate_cpu_vllm"] = _against(
-            ours, json.loads(printed.splitlines()[-1]), setup.dtype, "vLLM for the CPU"
-        )
-    return rows
+    return _on_cpu("generate_cpu", _questions(96))
+
+
+def on_cpu_small() -> Rows:
+    return _on_cpu("generate_cpu_small", _questions(4))
+
+
+def on_cpu_shared() -> Rows:
+    """Three worked examples come before each of 12 questions, and each is sampled 8 times."""
+    shown = "".join(f"{p.question}\n{prompts.target(p.reference, p.gold)}\n\n" for p in inputs.gsm8k("train")[:3])
+    return _on_cpu("generate_cpu_shared", [Prompt(shown + prompt.text) for prompt in _questions(12)], 8)
 
 
 def on_gpu(shape: dict[str, Any] = inputs.QWEN_7B, counts: tuple[int, int] = (64, 2048), scale: float = 1) -> Rows:
-    """Each side has a process of its own, and so the whole GPU."""
+    """Each side has a process of its own, and so the whole GPU. `generate` is too slow for the large input."""
     text, rows = inputs.RandomText(shape["vocab_size"], scale), {}
     with tempfile.TemporaryDirectory() as folder:
         setup = Setup(Chat(isolated(inputs.random_qwen, Path(folder), shape)[0]), None, shape["dtype"], Resources())
         for name, count in zip(("generate_gpu_small", "generate_gpu"), counts, strict=True):
-            requests = [Request(text.prompt(), len(text.output())) for _ in range(count)]
-            ours = isolated(_ours, setup, requests)[0]
-            rows[name] = _against(ours, isolated(_generate, setup, requests, 32)[0], setup.dtype, "generate, batch 32")
-        continuous = isolated(_generate_batch, setup, requests)[0]
-    return rows | {"generate_gpu_continuous": _against(ours, continuous, setup.dtype, "generate_batch")}
-
-
-if __name__ == "__main__":
-    # vLLM's CPU build has an environment of its own.
-    print(json.dumps(_on_engine(VllmEngine(_smol(), _CAP), [Request(*request) for request in json.load(sys.stdin)])))
+            work = Work(setup, [Request(text.prompt(), len(text.output())) for _ in range(count)])
+            ours, continuous = isolated(_ours, work)[0], isolated(peers.generate_batch, work, _CONTINUOUS["cuda"])[0]
+            rows[f"{name}_continuous"] = _against(work, ours, continuous, "generate_batch")
+            if count == counts[0]:
+                rows[name] = _against(work, ours, isolated(peers.generate, work, 32)[0], "generate, batch 32")
+    return rows

@@ -16,6 +16,7 @@ from ctrlcot.data.problems import load_problems
 from ctrlcot.data.rows import read_rows
 
 SMOL = Model("HuggingFaceTB/SmolLM2-135M-Instruct")
+OLMO = Model("allenai/OLMo-2-0425-1B-Instruct")
 STOCK_BASE = Model("microsoft/llmlingua-2-bert-base-multilingual-cased-meetingbank")
 RATIOS = [0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0]
 QWEN_7B = {
@@ -27,10 +28,9 @@ _LENGTHS = [133, 187, 211, 235, 252, 274, 295, 322, 347, 384, 512]
 _INSTRUCTION_TOKENS = 32
 
 
-def gsm8k() -> list[Problem]:
-    return load_problems(
-        DataSource(hub="openai/gsm8k", configs=["main"], split="test", mirror="gsm8k/test.jsonl"), "", 0
-    )
+def gsm8k(split: str) -> list[Problem]:
+    source = DataSource(hub="openai/gsm8k", configs=["main"], split=split, mirror=f"gsm8k/{split}.jsonl")
+    return load_problems(source, "", 0)
 
 
 def traces(pattern: str = "*") -> list[dict[str, Any]]:

@@ -34,7 +34,7 @@ def _seconds(times: int, folder: Path) -> dict[str, float]:
         result, seconds[name] = timed(work)
         return result
 
-    file, vocabulary, real = folder / "problems.jsonl", Vocabulary(SMOL), gsm8k()
+    file, vocabulary, real = folder / "problems.jsonl", Vocabulary(SMOL), gsm8k("test")
     copies = ((number, real[number % len(real)]) for number in range(PROBLEMS * times))
     write_jsonl(
         file, ({"question": f"{n}. {p.question}", "answer": p.gold, "solution": p.reference} for n, p in copies)

@@ -96,6 +96,7 @@ def _stock(work: Work, setting: str, folder: Path) -> Outcome:
     from transformers.trainer_pt_utils import LengthGroupedSampler
     from trl import SFTConfig, SFTTrainer
 
+    from ctrlcot.core.stack import CHECKPOINTING
     from ctrlcot.training.loop import plan_steps, trainer_arguments
 
     (batch, checkpointing, by_length), samples = STOCK[setting], work.samples
@@ -113,7 +114,7 @@ def _stock(work: Work, setting: str, folder: Path) -> Outcome:
 
     arguments = trainer_arguments(TABLE_5, len(steps), 0, folder, hardware.device() == "cuda") | {
         "per_device_train_batch_size": batch, "gradient_accumulation_steps": 8 // batch, "max_length": None,
-        "gradient_checkpointing": checkpointing, "bf16": work.dtype == "bfloat16", "completion_only_loss": True,
+        CHECKPOINTING: checkpointing, "bf16": work.dtype == "bfloat16", "completion_only_loss": True,
     }  # fmt: skip
     rows = [
         {"input_ids": ids, "completion_mask": [int(at >= start) for at in range(len(ids))]} for ids, start in ordered
@@ -153,7 +154,7 @@ def _compare(name: str, large: Work, small: Work, folder: Path, settings: list[s
 
 def on_cpu() -> Rows:
     """A problem's traces: two by Qwen2.5-7B, and its reference solution at eight ratios."""
-    chat, problems = Chat(inputs.SMOL), inputs.gsm8k()
+    chat, problems = Chat(inputs.SMOL), inputs.gsm8k("test")
     pairs = list(zip(*(inputs.traces(f"gsm8k_*tokenskip{ratio}") for ratio in (1.0, 0.5)), strict=True))[:18]
     references = [problems[long["index"]].reference for long, _ in pairs]
     pool = [

@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Builds vLLM for the CPU with the uv $1 into the prefix $2, at the versions in requirements.lock.
+# Builds the image's vLLM for the CPU with the uv $1 into the prefix $2, at the versions in requirements/paper.lock.
 # Needs micromamba and a C++ compiler. vLLM's wheels are for CUDA only, and its CPU build links
 # against a CPU build of PyTorch, which conda-forge has.
 set -euo pipefail
 uv=$(realpath "$1")
 prefix=$(realpath -m "$2")
-locked() { sed -n "s/^$1==\([^ ]*\).*/\1/p" requirements.lock; }
+locked() { sed -n "s/^$1==\([^ ]*\).*/\1/p" requirements/paper.lock; }
 vllm=$(locked vllm)
 
 micromamba create -q -y -p "$prefix" -c conda-forge python=3.11 pip libnuma \
@@ -14,7 +14,7 @@ export PATH="$prefix/bin:$PATH"
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-grep -vE '^(torch|torchvision|sympy|setuptools)==' requirements.lock > "$work/constraints.txt"
+grep -vE '^(torch|torchvision|sympy|setuptools)==' requirements/paper.lock > "$work/constraints.txt"
 install() { "$uv" pip install -q --compile-bytecode --python "$prefix/bin/python" -c "$work/constraints.txt" "$@"; }
 
 install 'cmake<4' ninja 'setuptools<78' setuptools-scm wheel jinja2 packaging

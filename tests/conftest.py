@@ -25,8 +25,8 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
-    # Exact equality is promised in float32 on a CPU. Only vLLM's tests use a GPU that is there.
-    if config.option.markexpr != "vllm":
+    # Exact equality is promised in float32 on a CPU. Only the tests of vLLM and of the GPU use one that is there.
+    if config.option.markexpr not in ("vllm", "gpu"):
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
@@ -63,8 +63,12 @@ def once(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def backbone(once):
-    """A random model of the given family."""
-    return lambda family: Chat(Model(str(once(family, lambda folder: tiny.build_backbone(folder, family)))))
+    """A random model of the given family, with its weights stored in the given dtype."""
+
+    def built(family, dtype="float32"):
+        return Chat(Model(str(once(f"{family}-{dtype}", lambda folder: tiny.build_backbone(folder, family, dtype)))))
+
+    return built
 
 
 @pytest.fixture(scope="session")

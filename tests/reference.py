@@ -6,7 +6,9 @@ from transformers import AutoModelForCausalLM
 
 from ctrlcot.core import prompts
 from ctrlcot.core.config import Decoding, Resources
+from ctrlcot.core.network import load_network
 from ctrlcot.engines.generator import Generator
+from ctrlcot.training.backward import Backward, Sample
 from tests import tiny
 
 PROMPTS = [
@@ -26,11 +28,14 @@ def opened(chat, adapter=None, cache=None, decoding=None, **resources):
     return Generator.open(chat, adapter, settings, Resources(**resources), 64, cache)
 
 
+def plain(chat):
+    return AutoModelForCausalLM.from_pretrained(chat.model.weights, dtype=torch.float32, attn_implementation="eager")
+
+
 @torch.no_grad()
 def greedy(chat, given=PROMPTS, caps=CAPS, adapter=None):
     """One prompt at a time, with no cache and no generation config."""
-    model = AutoModelForCausalLM.from_pretrained(chat.model.weights, dtype=torch.float32)
-    model = PeftModel.from_pretrained(model, adapter) if adapter else model
+    model = PeftModel.from_pretrained(plain(chat), adapter) if adapter else plain(chat)
     results = []
     for prompt, cap in zip(given, caps, strict=True):
         ids, new = chat.prompt_ids(prompt), []
@@ -43,5 +48,34 @@ def greedy(chat, given=PROMPTS, caps=CAPS, adapter=None):
 def random_adapter(chat, folder, seed, alpha=8):
     torch.manual_seed(seed)
     config = LoraConfig(lora_alpha=alpha, target_modules="all-linear", init_lora_weights=False, task_type="CAUSAL_LM")
-    get_peft_model(AutoModelForCausalLM.from_pretrained(chat.model.weights), config).save_pretrained(folder)
+    get_peft_model(plain(chat), config).save_pretrained(folder)
     return folder
+
+
+def with_lora(network):
+    torch.manual_seed(0)
+    return get_peft_model(network, LoraConfig(target_modules="all-linear", init_lora_weights=False)).train()
+
+
+def gradients(model):
+    return {name: weight.grad.cpu() for name, weight in model.named_parameters() if weight.grad is not None}
+
+
+def single_passes(chat, samples):
+    """The loss and gradients of a step, one sample at a time."""
+    model, loss, targets = with_lora(plain(chat)), 0, sum(len(ids) - start for ids, start in samples)
+    for ids, start in samples:
+        logits = model(input_ids=torch.tensor([ids[:-1]])).logits[0, start - 1 :]
+        part = torch.nn.functional.cross_entropy(logits, torch.tensor(ids[start:]), reduction="sum") / targets
+        part.backward()
+        loss += part.item()
+    return loss, gradients(model)
+
+
+def our_step(chat, samples, dtype="float32", memory_gb=None):
+    """The same from our routine, and that routine."""
+    network, layout = load_network(chat.model, dtype, training=True)
+    model = with_lora(network)
+    backward = Backward(network, layout, memory_gb)
+    loss = backward([Sample(*sample) for sample in samples], sum(len(ids) - start for ids, start in samples))
+    return loss.item(), gradients(model), backward

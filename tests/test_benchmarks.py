@@ -1,16 +1,15 @@
 """The GPU rows at toy size on the CPU. They check that both sides compute the same, and time nothing."""
 
-import sys
-
 import pytest
-import torch
-import transformers.generation.continuous_batching  # noqa: F401
+import transformers
 from click.testing import CliRunner
 
 from benchmarks import generate, inputs, paired, train
 from benchmarks.measure import row
+from benchmarks.peers import Work
 from ctrlcot.core.errors import UserError
 from ctrlcot.core.records import Trace, save
+from ctrlcot.engines.base import Setup
 
 TOY = inputs.QWEN_7B | {
     "vocab_size": 512, "hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2,
@@ -24,14 +23,12 @@ def in_this_process(monkeypatch):
         monkeypatch.setattr(module, "isolated", lambda function, *arguments: (function(*arguments), 0))
 
 
+@pytest.mark.skipif(not hasattr(transformers, "ContinuousBatchingConfig"), reason="the peers are the newest releases")
 def test_every_generator_writes_the_same_tokens(monkeypatch):
-    # transformers sizes its paged cache from the device's memory, which version 4 cannot find for a CPU.
-    for name, module in list(sys.modules.items()):
-        if ".continuous_batching." in name and hasattr(module, "get_device_and_memory_breakdown"):
-            monkeypatch.setattr(module, "get_device_and_memory_breakdown", lambda: (torch.device("cpu"), 2**28, 0, 0))
+    monkeypatch.setitem(generate._CONTINUOUS, "cuda", {"max_batch_tokens": 64, "num_blocks": 64})
     rows = generate.on_gpu(TOY, (3, 40), 0.05)
-    assert {name: (own["prompts"], own["same_outputs"]) for name, own in rows.items()} == {
-        "generate_gpu_small": (3, 1), "generate_gpu": (40, 1), "generate_gpu_continuous": (40, 1),
+    assert {name: (own["outputs"], own["same_outputs"]) for name, own in rows.items()} == {
+        "generate_gpu_small": (3, 1), "generate_gpu_small_continuous": (3, 1), "generate_gpu_continuous": (40, 1),
     }  # fmt: skip
 
 
@@ -45,7 +42,7 @@ def test_our_paper_recipe_reaches_the_stock_trainers_loss():
 def test_sides_that_disagree_give_no_figure():
     assert row(100, "tokens", 2, 5) == {"ours": 50, "peer": 20, "ratio": 2.5, "unit": "tokens/s", "tokens": 100}
     with pytest.raises(UserError, match="cannot be compared"):
-        generate._against(([[1], [2]], 1), ([[1], [3]], 1), "float32", "")
+        generate._against(Work(Setup(None, None, "float32", None), []), ([[1], [2]], 1), ([[1], [3]], 1), "")
 
 
 def test_rows_are_paired_by_problem_and_not_by_order(tmp_path):

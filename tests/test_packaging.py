@@ -27,10 +27,11 @@ def test_the_dockerfile_passes_hadolint():
     assert result.returncode == 0, result.stdout
 
 
-def test_the_lock_holds_the_images_pytorch_and_no_address():
-    lock = (ROOT / "requirements.lock").read_text()
+def test_the_papers_lock_holds_the_images_pytorch_and_no_address():
+    locks = {file.stem: file.read_text() for file in ROOT.glob("requirements/*.lock")}
     in_image = re.search(r"FROM pytorch/pytorch:([\d.]+)-cuda12\.4", (ROOT / "Dockerfile").read_text())[1]
-    assert f"\ntorch=={in_image}\n" in lock and "://" not in lock
+    assert [name for name, lock in locks.items() if f"\ntorch=={in_image}\n" in lock] == ["paper"]
+    assert len(locks) == 3 and not any("://" in lock for lock in locks.values())
 
 
 def test_telemetry_is_off_before_any_library_loads():

@@ -3,7 +3,7 @@ import torch
 from datasets import Dataset
 from hypothesis import given
 from hypothesis import strategies as st
-from peft import LoraConfig, get_peft_model
+from peft import LoraConfig
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, set_seed
 from trl import SFTConfig, SFTTrainer
@@ -13,16 +13,14 @@ from ctrlcot.core.cache import Cache
 from ctrlcot.core.config import Recipe, Resources, Schedule
 from ctrlcot.core.digest import digest_files
 from ctrlcot.core.errors import UserError
-from ctrlcot.core.network import load_network
 from ctrlcot.core.records import Example
 from ctrlcot.pruning.distil import distil
 from ctrlcot.pruning.labels import align
 from ctrlcot.training import backward as backward_module
 from ctrlcot.training.adapters import tokenize, train_adapter
-from ctrlcot.training.backward import Backward, Sample
 from ctrlcot.training.loop import Checkpoint, plan_steps
 from tests import tiny
-from tests.reference import opened
+from tests.reference import opened, our_step, single_passes
 
 RECIPE = Recipe(
     rank=8, alpha=16, learning_rate=5e-3, scheduler="cosine", warmup_ratio=0.1, epochs=3, samples_per_step=8,
@@ -44,45 +42,35 @@ def weights(adapter):
     return load_file(adapter / "adapter_model.safetensors")
 
 
-def with_lora(network):
-    torch.manual_seed(0)
-    return get_peft_model(network, LoraConfig(target_modules="all-linear", init_lora_weights=False)).train()
-
-
-def gradients(model):
-    return {name: weight.grad for name, weight in model.named_parameters() if weight.requires_grad}
-
-
 @pytest.mark.parametrize(
-    ("family", "memory_gb"),
-    [("qwen2", None), ("llama", None), ("qwen3", None), ("gpt_neox", None), ("qwen2", 0.0013), ("llama", 1e-6)],
-)
-def test_the_gradient_is_that_of_the_papers_eight_single_passes(backbone, family, memory_gb, monkeypatch):
+    ("family", "stored", "memory_gb"),
+    [
+        *((family, "bfloat16", None) for family in [*tiny.FAST, tiny.SLOW]),
+        ("qwen2", "float32", 0.0013), ("llama", "float32", 1e-6),
+    ],
+)  # fmt: skip
+def test_the_gradient_is_that_of_the_papers_eight_single_passes(backbone, family, stored, memory_gb, monkeypatch):
     """With little memory the step is split into passes. With almost none, activations are recomputed."""
     monkeypatch.setattr(backward_module, "_LOGIT_ROWS", 50)
-    chat = backbone(family)
-    samples = [Sample(*sample) for sample in tokenize(chat, [*EXAMPLES[:7], EXAMPLES[0]], RECIPE)[0]]
-    targets = sum(len(ids) - start for ids, start in samples)
-    theirs, loss = with_lora(AutoModelForCausalLM.from_pretrained(chat.model.weights)), 0
-    for ids, start in samples:
-        labels = torch.tensor([[-100] * start + ids[start:]])
-        part = theirs(input_ids=torch.tensor([ids]), labels=labels).loss * (len(ids) - start) / targets
-        part.backward()
-        loss += part.item()
-    ours = with_lora(load_network(chat.model, "float32"))
-    backward = Backward(ours.get_base_model(), memory_gb)
-    assert backward(samples, targets).item() == pytest.approx(loss, rel=1e-5)
-    torch.testing.assert_close(gradients(ours), gradients(theirs), rtol=1e-3, atol=1e-6)
+    chat = backbone(family, stored)
+    samples = tokenize(chat, [*EXAMPLES[:7], EXAMPLES[0]], RECIPE)[0]
+    (loss, theirs), (our_loss, ours, backward) = (
+        single_passes(chat, samples),
+        our_step(chat, samples, "float32", memory_gb),
+    )
+    assert our_loss == pytest.approx(loss, rel=1e-5)
+    torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-6)
+    assert bool(backward.layout) == (family != tiny.SLOW)
     assert backward.recomputing == (memory_gb == 1e-6)
 
 
 def test_in_bfloat16_the_gradient_points_the_same_way(backbone):
     chat, found = backbone("qwen2"), []
-    samples = [Sample(*sample) for sample in tokenize(chat, EXAMPLES[:8], RECIPE)[0]]
+    samples = tokenize(chat, EXAMPLES[:8], RECIPE)[0]
     for dtype, memory_gb in [("float32", None), ("bfloat16", None), ("bfloat16", 1e-6)]:
-        model = with_lora(load_network(chat.model, dtype))
-        Backward(model.get_base_model(), memory_gb)(samples, 100)
-        found.append(torch.cat([gradient.flatten() for gradient in gradients(model).values()]))
+        found.append(
+            torch.cat([gradient.flatten() for gradient in our_step(chat, samples, dtype, memory_gb)[1].values()])
+        )
     assert all(other.dtype == torch.float32 and torch.cosine_similarity(found[0], other, 0) > 0.99 for other in found)
 
 
@@ -108,7 +96,7 @@ def test_the_adapter_is_the_one_that_stock_trl_trains_with_table_5s_settings(bac
     torch.testing.assert_close(ours, weights(tmp_path / "theirs"), rtol=0, atol=3e-4)
 
 
-@pytest.mark.parametrize("family", ["qwen2", "llama", "gpt_neox"])
+@pytest.mark.parametrize("family", ["qwen2", "llama", tiny.SLOW])
 def test_a_trained_adapter_writes_its_target_and_stops(backbone, family, cache):
     chat, example = backbone(family), Example("1", prompts.plain("How many?"), "So the sum is 7.")
     trained = train(chat, cache, [example], epochs=60, learning_rate=2e-2)

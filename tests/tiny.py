@@ -1,5 +1,6 @@
 """Real architectures at toy size, with their families' tokenizer, template and stop conventions."""
 
+import copy
 import json
 import random
 
@@ -33,7 +34,36 @@ LLAMA = {
     "stops": ["<|end_of_text|>", "<|eom_id|>", "<|eot_id|>"],
 }  # fmt: skip
 THINKER = QWEN | {"tokens": QWEN["tokens"] | {"chat_template": QWEN_TEMPLATE + "{# </think> #}"}}
-FAMILIES = {"qwen2": QWEN, "llama": LLAMA, "qwen3": THINKER, "gpt_neox": QWEN}
+CONVENTIONS = {"llama": LLAMA, "qwen3": THINKER}  # The rest have Qwen's.
+
+_WINDOW = {"sliding_window": 37, "layer_types": ["sliding_attention", "full_attention"]}
+_GEMMA_3 = _WINDOW | {"head_dim": 32, "hidden_size": 72, "tie_word_embeddings": False}
+_LLAMA_ROPE = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+_LONG_ROPE = {"type": "longrope", "short_factor": [1.5] * 16, "long_factor": [4.0] * 16}
+# What sets each architecture apart, at sizes where it changes the outputs.
+FAST = {
+    "qwen2": {"tie_word_embeddings": True},
+    "llama": {"rope_scaling": _LLAMA_ROPE | {"original_max_position_embeddings": 64}},
+    "qwen3": {"head_dim": 48},
+    "olmo2": {"num_key_value_heads": 2},
+    "smollm3": {"no_rope_layers": [1, 0]},
+    "mistral": {"sliding_window": 21},
+    "gemma": {"head_dim": 32, "tie_word_embeddings": False},
+    "gemma2": _WINDOW | {
+        "head_dim": 32, "attn_logit_softcapping": 0.5, "final_logit_softcapping": 2.0, "query_pre_attn_scalar": 16,
+        "tie_word_embeddings": False,
+    },
+    "gemma3_text": _GEMMA_3,
+    "gemma3": _GEMMA_3,
+    "phi": {"partial_rotary_factor": 0.5},
+    "phi3": {"rope_scaling": _LONG_ROPE, "original_max_position_embeddings": 68},
+    "granite": {
+        "embedding_multiplier": 3.0, "attention_multiplier": 0.3, "residual_multiplier": 0.6, "logits_scaling": 4.0,
+    },
+    "gpt_neox": {},
+    "qwen3_moe": {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32},
+}  # fmt: skip
+SLOW = "bloom"  # Its attention has a bias for each distance.
 
 NAMES = ["Ann", "Bob", "Cy", "Di", "Ed", "Flo", "Gil", "Hal"]
 STEPS = ["First we read the question with care.", "Then we add the two numbers.", "Next we check our work again."]
@@ -71,12 +101,12 @@ def _corpus():
     ]
 
 
-def build_backbone(folder, family):
+def build_backbone(folder, family, dtype="float32"):
     import torch
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
     from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
-    spec = FAMILIES[family]
+    spec = CONVENTIONS.get(family, QWEN)
     bpe = Tokenizer(models.BPE())
     bpe.pre_tokenizer = pre_tokenizers.Sequence(
         [pre_tokenizers.Digits(individual_digits=True), pre_tokenizers.ByteLevel(add_prefix_space=False)]
@@ -95,20 +125,19 @@ def build_backbone(folder, family):
     tokenizer.save_pretrained(folder)
 
     stops = [bpe.token_to_id(token) for token in spec["stops"]]
-    rope = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
-    particular = {
-        "qwen2": {"tie_word_embeddings": True},
-        "llama": {"rope_scaling": rope | {"original_max_position_embeddings": 64}},
-        "qwen3": {"head_dim": 32},
-    }
-    config = AutoConfig.for_model(
-        family, vocab_size=768, hidden_size=64, intermediate_size=128, num_hidden_layers=2, num_attention_heads=2,
-        num_key_value_heads=1, max_position_embeddings=1024, initializer_range=0.1, bos_token_id=0,
-        eos_token_id=stops[0], **particular.get(family, {}),
-    )  # fmt: skip
-    assert config.vocab_size > len(tokenizer)  # as Qwen's is
+    common = {
+        "vocab_size": 768, "hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2,
+        "num_attention_heads": 2, "num_key_value_heads": 1, "max_position_embeddings": 1024, "initializer_range": 0.1,
+        "bos_token_id": 0, "eos_token_id": stops[0], "pad_token_id": None,
+    }  # fmt: skip
+    sizes = common | copy.deepcopy(FAST.get(family, {"tie_word_embeddings": False}))
+    if family == "gemma3":  # From 4B up, Gemma 3 also reads images.
+        vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
+        sizes = {"text_config": sizes, "vision_config": vision, "tie_word_embeddings": False, "initializer_range": 0.1}
+    config = AutoConfig.for_model(family, **sizes)
+    assert config.get_text_config().vocab_size > len(tokenizer)  # as Qwen's is
     torch.manual_seed(0)
-    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    AutoModelForCausalLM.from_config(config).to(getattr(torch, dtype)).save_pretrained(folder)
     sampling = {"do_sample": True, "temperature": 0.7, "top_k": 20, "repetition_penalty": 1.5, "eos_token_id": stops}
     (folder / "generation_config.json").write_text(json.dumps(sampling))
 

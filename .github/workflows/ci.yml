@@ -18,12 +18,13 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - uses: actions/cache@v4
         with:
           path: ~/.cache/huggingface
           key: models
       - run: .ci/run
+      - run: make test-paper
       - name: Show the change in the metrics
         if: ${{ github.event_name == 'pull_request' && !cancelled() }}
         env:

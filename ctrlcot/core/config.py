@@ -20,6 +20,7 @@ from ruamel.yaml import YAML, YAMLError
 from ctrlcot.core.errors import UserError
 
 PARAMS = Path("params.yaml")
+TEMPERATURE = 0.7
 S = TypeVar("S", bound="Section")
 
 Strength = Literal["High+++", "High++", "High+", "High", "Mid", "Low", "Low-", "Low--"]
@@ -142,6 +143,7 @@ class Recipe(Schedule):
 class Decoding(Section):
     engine: EngineName = "auto"
     dtype: Dtype = "auto"
+    temperature: Annotated[float, Field(ge=0.01, le=2)] = TEMPERATURE
     base_url: str | None = None
     served_model: str | None = None
 

@@ -11,6 +11,8 @@ from typing import Any
 from ctrlcot.core.files import files_under
 
 PACKAGE = Path(__file__).parent.parent
+# The modules that run a backbone, in generation and in training.
+NETWORK_CODE = [f"core/{name}.py" for name in ("network", "attention", "tree", "linear", "fused")]
 
 
 def digest(*values: Any) -> str:

@@ -6,11 +6,13 @@ import platform
 import shutil
 import subprocess
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
 GB = 2**30
+CPU_INFO = Path("/proc/cpuinfo")
 
 
 class Gpu(NamedTuple):
@@ -19,19 +21,20 @@ class Gpu(NamedTuple):
     name: str
     memory: int
     capability: float
+    driver: str
 
 
 @cache
 def _installed() -> dict[str, Gpu]:
     if not shutil.which("nvidia-smi"):
         return {}
-    query = "--query-gpu=index,uuid,name,memory.total,compute_cap"
+    query = "--query-gpu=index,uuid,name,memory.total,compute_cap,driver_version"
     listing = subprocess.run(["nvidia-smi", query, "--format=csv,noheader,nounits"], capture_output=True, text=True)
     rows = [line.split(", ") for line in listing.stdout.splitlines()] if listing.returncode == 0 else []
     # A GPU that shares the host's memory reports "[N/A]".
     return {
-        index: Gpu(index, uuid, name, int(mib) * 2**20 if mib.isdigit() else host_memory(), float(capability))
-        for index, uuid, name, mib, capability in rows
+        index: Gpu(index, uuid, name, int(mib) * 2**20 if mib.isdigit() else host_memory(), float(capability), driver)
+        for index, uuid, name, mib, capability, driver in rows
     }
 
 
@@ -53,11 +56,17 @@ def device() -> str:
     return "cuda" if gpus() else "cpu"
 
 
+def _cpu_has_bfloat16() -> bool:
+    """Zen 4, Cooper Lake and later ones. Other processors only imitate it, more slowly than they do float32."""
+    return CPU_INFO.exists() and "avx512_bf16" in CPU_INFO.read_text(encoding="utf-8").split()
+
+
 def resolve_dtype(dtype: str) -> str:
-    """`auto` is Table 5's bfloat16 on a GPU that has it (Ampere or later), and float32 elsewhere."""
+    """`auto` is Table 5's bfloat16 on a device that has it (for a GPU, Ampere or later), and float32 elsewhere."""
     if dtype != "auto":
         return dtype
-    return "bfloat16" if gpus() and gpus()[0].capability >= 8 else "float32"
+    native = gpus()[0].capability >= 8 if gpus() else _cpu_has_bfloat16()
+    return "bfloat16" if native else "float32"
 
 
 def host_memory() -> int:
@@ -74,7 +83,7 @@ def describe() -> str:
 
 
 def keep_freed_memory() -> None:
-    """glibc gives large blocks back to the system, so each training step would fault its pages in again."""
+    """glibc gives large blocks back to the system, so each pass of a model would fault its pages in again."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, most_mappings = -1, -4  # from malloc.h
         ctypes.CDLL(None).mallopt(trim_threshold, -1)

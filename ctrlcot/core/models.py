@@ -1,6 +1,7 @@
 """Finding a model, on the hub or on disk, and naming its exact weights."""
 
 import math
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,13 +19,20 @@ _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]
 _OTHER_COPIES = ["*/*", "consolidated*"]
 
 
-def tensor_shapes(folder: Path) -> dict[str, list[int]]:
-    """The name and shape of every tensor in a model's or an adapter's folder."""
-    shapes: dict[str, list[int]] = {}
+def _headers(folder: Path) -> Iterator[tuple[str, Any]]:
     for file in folder.glob("*.safetensors"):
         with safe_open(file, "numpy") as tensors:
-            shapes |= {name: tensors.get_slice(name).get_shape() for name in tensors.keys()}  # noqa: SIM118
-    return shapes
+            yield from ((name, tensors.get_slice(name)) for name in tensors.keys())  # noqa: SIM118
+
+
+def tensor_shapes(folder: Path) -> dict[str, list[int]]:
+    """The name and shape of every tensor in a model's or an adapter's folder."""
+    return {name: header.get_shape() for name, header in _headers(folder)}
+
+
+def stored_dtypes(folder: Path) -> set[str]:
+    """As safetensors names them: BF16, F32 and so on."""
+    return {header.get_dtype() for _, header in _headers(folder)}
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,13 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from ctrlcot.core.chat import Chat
-from ctrlcot.core.config import Resources
-
-TEMPERATURE = 0.7
+from ctrlcot.core.config import TEMPERATURE, Resources
 
 
 class Request(NamedTuple):
     prompt: list[int]
     cap: int
-    seed: int | None = None  # With one, the output is sampled at TEMPERATURE. Without, it is greedy.
+    seed: int | None = None  # With one, the output is sampled. Without, it is greedy.
 
 
 class Completion(NamedTuple):
@@ -36,6 +34,7 @@ class Setup:
     adapter: Path | None
     dtype: str
     resources: Resources
+    temperature: float = TEMPERATURE  # of the outputs that are sampled
 
     def finish(self, ids: list[int]) -> Completion:
         """Cut generated ids at the first stop token."""

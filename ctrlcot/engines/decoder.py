@@ -1,34 +1,29 @@
-"""Decoding with a preallocated cache, in a batch that is refilled as its rows finish."""
+"""Decoding in a batch that is refilled as its rows finish, and whose memory follows the tokens written."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from itertools import chain, islice
 from typing import Any
 
+import numpy as np
 import torch
-from torch.nn.functional import scaled_dot_product_attention
-from transformers import GenerationConfig, LogitsProcessorList
 
-from ctrlcot.core.digest import draw
-from ctrlcot.core.network import Tree, passes, spare_memory
-from ctrlcot.engines.base import TEMPERATURE, Completion, Request, Setup
+from ctrlcot.core.attention import Layout, Rule
+from ctrlcot.core.cuda import has_triton
+from ctrlcot.core.errors import UserError
+from ctrlcot.core.network import spare_memory
+from ctrlcot.core.tree import Tree, passes, shared_length
+from ctrlcot.engines import steps
+from ctrlcot.engines.base import Completion, Request, Setup
+from ctrlcot.engines.pages import PAGE, SCRATCH, Pages, pages_for
+from ctrlcot.engines.sampling import choose
 
 # Beyond these, a larger batch is no faster for each token.
-ROWS = {"cpu": 96, "cuda": 512}
+ROWS = {"cpu": 192, "cuda": 512}
 _PREFILL_TOKENS = {"cpu": 1024, "cuda": 4096}
-# Rows attend in bands, each as wide as its longest row. A GPU gains more from a single kernel.
-_BAND = {"cpu": 8, "cuda": 512}
-
-
-def _choose(logits: torch.Tensor, seeds: Sequence[int | None], steps: Sequence[int]) -> torch.Tensor:
-    """Each row's next token. A sample follows from its own seed and step, and not from its batch."""
-    tokens = logits.argmax(-1)
-    if sampled := [row for row, seed in enumerate(seeds) if seed is not None]:
-        cumulative = (logits[sampled].float() / TEMPERATURE).softmax(-1).cumsum(-1)
-        shares = torch.tensor([[draw(seeds[row] or 0, steps[row])] for row in sampled], device=logits.device)
-        tokens[sampled] = torch.searchsorted(cumulative, shares * cumulative[:, -1:])[:, 0]
-    return tokens
+# A row is let in if there is room for it to write this much, or the mean of the finished rows if that is more.
+_EXPECTED = 256
 
 
 @dataclass
@@ -36,139 +31,139 @@ class _Row:
     index: int
     request: Request
     generated: list[int] = field(default_factory=list)
+    pages: list[int] = field(default_factory=list)
+
+    @property
+    def tokens(self) -> list[int]:
+        return self.request.prompt + self.generated
 
     @property
     def position(self) -> int:
         """Of the newest token, which is not in the cache yet."""
         return len(self.request.prompt) + len(self.generated) - 1
 
+    def pages_by(self, written: int) -> int:
+        """Its pages once it has written this much, or a little more than it has."""
+        written = min(self.request.cap, max(written, len(self.generated) + PAGE))
+        return pages_for(len(self.request.prompt) + written)
+
 
 class _Batch:
-    """The rows being decoded. Row i keeps its keys and values in slot i of the cache."""
-
-    def __init__(self, network: Any, width: int, wanted: int, memory: int) -> None:
-        config = network.config
-        self.network, self.device = network, network.device
-        self.heads = config.num_key_value_heads
-        channels = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-        layers = config.num_hidden_layers
-        self.slots = max(
-            1, min(wanted, memory // (2 * layers * self.heads * width * channels * network.dtype.itemsize))
+    def __init__(self, network: Any, layout: Layout, setup: Setup, waiting: list[_Row]) -> None:
+        self.network, self.device, self.temperature = network, network.device, setup.temperature
+        self.slots = min(len(waiting), setup.resources.batch_size or ROWS[self.device.type])
+        self.waiting, self.rows = deque(waiting), list[_Row]()
+        # The last prompt that was let in. It keeps its pages, as the next one is likely to start like it.
+        self.last: list[int] = []
+        self.last_pages: list[int] = []
+        width, kernel = max(row.pages_by(row.request.cap) for row in waiting), has_triton(self.device)
+        self.pages = Pages(
+            layout, (network.dtype if kernel else torch.float32, network.dtype), self.device,
+            wanted=(self.slots + 1) * width, memory=spare_memory(self.device, setup.resources.memory_gb),
+        )  # fmt: skip
+        self._step: steps.Step = (
+            steps.Recorded(network, self.pages, self.slots, width) if kernel else steps.plain(network, self.pages)
         )
-        shape = (layers, 2, self.slots, self.heads, width, channels)
-        # Zeros, because a masked NaN would still spread through the attention product.
-        self.cache = torch.zeros(shape, dtype=network.dtype, device=self.device)
-        self.rows: list[_Row] = []
 
-    def admit(self, rows: list[_Row]) -> None:
-        """Prefill new rows together, computing once any prefix that their prompts share."""
-        tree = Tree([row.request.prompt for row in rows], self.device)
-        slots = slice(len(self.rows), len(self.rows) + len(rows))
+    def advance(self, expected: int) -> None:
+        """Give one more token to the rows that can be let in, or else to the rows that are in."""
+        if count := self._room(expected):
+            rows = [self.waiting.popleft() for _ in range(count)]
+            for run in passes([row.tokens for row in rows], _PREFILL_TOKENS[self.device.type]):
+                self._admit(rows[run])
+        elif self._grow():
+            counts = np.array([len(row.pages) for row in self.rows])
+            state = np.full((len(counts), 2 + counts.max()), SCRATCH)
+            state[:, 0], state[:, 1] = [row.generated[-1] for row in self.rows], [row.position for row in self.rows]
+            pages = list(chain.from_iterable(row.pages for row in self.rows))
+            state[:, 2:][np.arange(counts.max()) < counts[:, None]] = pages
+            self._extend(self.rows, self._step(torch.from_numpy(state)))
 
-        def attend(layer: int, query: Any, key: Any, value: Any, scale: float) -> torch.Tensor:
-            for store, nodes in zip(self.cache[layer], (key, value), strict=True):
-                whole = tree.unpack(nodes)
-                store[slots, :, : whole.shape[2]] = whole
-            return tree.attend(layer, query, key, value, scale)
+    def drop(self, row: _Row) -> None:
+        self.rows = [other for other in self.rows if other is not row]
+        self.pages.release(row.pages)
+        row.pages = []
 
-        last = torch.tensor([path[-1] for path in tree.paths], device=self.device)
-        self._extend(rows, **tree.inputs, attend=attend, logits_to_keep=last)
+    def _room(self, expected: int) -> int:
+        """How many rows to let in. Waiting until several fit makes their prefill efficient."""
+        least, vacant = min(len(self.waiting), max(1, len(self.rows) // 8)), self.slots - len(self.rows)
+        if not 0 < least <= vacant:
+            return 0
+        free = len(self.pages.free) - sum(row.pages_by(expected) - len(row.pages) for row in self.rows)
+        count, before = 0, self.last
+        for row in islice(self.waiting, vacant):
+            free -= row.pages_by(expected) - max(0, shared_length(before, row.tokens) - 1) // PAGE
+            if free < 0:
+                break
+            count, before = count + 1, row.tokens
+        if count or self.rows:
+            return count if count >= least else 0
+        self._remember([], [])
+        if pages_for(len(self.waiting[0].tokens)) > len(self.pages.free):
+            raise UserError(
+                f"the memory for generation holds {len(self.pages.free) * PAGE} tokens, and one prompt with its "
+                "output needs more; raise resources.memory_gb, lower the cap, or use a smaller backbone"
+            )
+        return 1
+
+    def _grow(self) -> bool:
+        """Give a page to each row that has filled its own. If there are too few, the youngest rows wait again."""
+        while len(full := [row for row in self.rows if row.position == len(row.pages) * PAGE]) > len(self.pages.free):
+            self.waiting.appendleft(self.rows[-1])
+            self.drop(self.rows[-1])
+        for row in full:
+            row.pages += self.pages.take(1)
+        return bool(self.rows)
+
+    def _remember(self, tokens: list[int], pages: list[int]) -> None:
+        self.pages.release(self.last_pages)
+        self.last, self.last_pages = tokens, self.pages.take(len(pages), pages)
+
+    def _admit(self, rows: list[_Row]) -> None:
+        """Prefill rows together. What they share, with each other or with the last prompt, is computed once."""
+        known = shared_length(self.last, rows[0].tokens)
+        tree = Tree([row.tokens for row in rows], self.device, self.last[:known])
+        before, own, filling = self.last_pages, [], []
+        for row, path, shared in zip(rows, tree.paths, tree.shared, strict=True):
+            before = row.pages = self.pages.take(pages_for(len(path)), before[: shared // PAGE])
+            own += row.pages[shared // PAGE :]
+            filling += path[shared // PAGE * PAGE :] + [0] * (-len(path) % PAGE)
+        source, target, nodes = (
+            torch.tensor(numbers, dtype=torch.long, device=self.device)
+            for numbers in (self.last_pages[: pages_for(known)], own, filling)
+        )
+
+        def attend(module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, rule: Rule) -> Any:
+            layer = module.layer_idx
+            if known:
+                earlier = self.pages.read(layer, source)
+                key, value = torch.cat([earlier[0][:known], key]), torch.cat([earlier[1][:known], value])
+            self.pages.write(
+                layer, target, *(part.index_select(0, nodes).unflatten(0, (-1, PAGE)) for part in (key, value))
+            )
+            return tree.attend(module, query, key, value, rule)
+
+        ends, each = torch.tensor([path[-1] - known for path in tree.paths]).unique(return_inverse=True)
+        logits = self.network(**tree.inputs, attend=attend, logits_to_keep=ends.to(self.device)).logits[0]
+        self._remember(rows[-1].tokens, rows[-1].pages)
+        self._extend(rows, logits[each])
         self.rows += rows
 
-    def step(self) -> None:
-        """Give every row one more token."""
-        at = [row.position for row in self.rows]
-        positions = torch.tensor(at, device=self.device)
-        slots = torch.arange(len(at), device=self.device)
-        bands = []
-        for start in range(0, len(at), _BAND[self.device.type]):
-            band = slice(start, min(start + _BAND[self.device.type], len(at)))
-            # PyTorch's fused GPU kernel copies a mask whose width is not a multiple of 16.
-            width = min(max(at[band]) // 16 * 16 + 16, self.cache.shape[4])
-            ahead = torch.arange(width, device=self.device) > positions[band, None]
-            mask = torch.zeros_like(ahead, dtype=self.cache.dtype).masked_fill_(ahead, -torch.inf)
-            bands.append((band, width, mask[:, None, None]))
-
-        def attend(layer: int, query: Any, key: Any, value: Any, scale: float) -> torch.Tensor:
-            keys, values = self.cache[layer]
-            keys[slots, :, positions], values[slots, :, positions] = key, value
-            # The query heads of one key head act as its queries, so the cache is read once, in place.
-            grouped = query.unflatten(1, (self.heads, -1))
-            parts = [
-                scaled_dot_product_attention(
-                    grouped[band], keys[band, :, :width], values[band, :, :width], attn_mask=mask, scale=scale
-                )
-                for band, width, mask in bands
-            ]
-            return torch.cat(parts).flatten(1, 2)
-
-        tokens = torch.tensor([[row.generated[-1] for row in self.rows]], device=self.device)
-        self._extend(self.rows, input_ids=tokens, position_ids=positions[None], use_cache=False, attend=attend)
-
-    def drop(self, slot: int) -> _Row:
-        """Take a row out, and move the last row into its slot."""
-        dropped, last = self.rows[slot], self.rows.pop()
-        if last is not dropped:
-            self.rows[slot] = last
-            self.cache[:, :, slot, :, : last.position] = self.cache[:, :, len(self.rows), :, : last.position]
-        return dropped
-
-    def _extend(self, rows: list[_Row], **inputs: Any) -> None:
-        seeds, steps = [row.request.seed for row in rows], [len(row.generated) for row in rows]
-        for row, token in zip(rows, _choose(self.network(**inputs).logits[0], seeds, steps).tolist(), strict=True):
+    def _extend(self, rows: list[_Row], logits: torch.Tensor) -> None:
+        seeds, written = [row.request.seed for row in rows], [len(row.generated) for row in rows]
+        for row, token in zip(rows, choose(logits, seeds, written, self.temperature), strict=True):
             row.generated.append(token)
 
 
 @torch.inference_mode()
-def decode(network: Any, setup: Setup, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:
-    kind = network.device.type
-    # Long prompts first, and among prompts of like length those with a common prefix side by side.
-    order = sorted(enumerate(requests), key=lambda job: (-len(job[1].prompt).bit_length(), job[1].prompt))
-    waiting = deque(_Row(index, request) for index, request in order)
-    batch = _Batch(
-        network,
-        width=max(len(request.prompt) + request.cap for request in requests),
-        wanted=min(len(requests), setup.resources.batch_size or ROWS[kind]),
-        memory=spare_memory(network.device, setup.resources.memory_gb),
-    )
-    while waiting or batch.rows:
-        free = batch.slots - len(batch.rows)
-        # Waiting for several free slots makes the prefill efficient and gives it prefixes to share.
-        if waiting and free >= min(len(waiting), max(1, batch.slots // 5)):
-            rows = [waiting.popleft() for _ in range(min(free, len(waiting)))]
-            for run in passes([row.request.prompt for row in rows], _PREFILL_TOKENS[kind]):
-                batch.admit(rows[run])
-        else:
-            batch.step()
-        for slot, row in reversed(list(enumerate(batch.rows))):
-            if row.generated[-1] in setup.chat.stop_ids or len(row.generated) >= row.request.cap:
-                yield batch.drop(slot).index, setup.finish(row.generated)
-
-
-def _force(seeds: list[int | None], width: int, ids: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
-    tokens = _choose(logits, seeds, [ids.shape[1] - width] * len(seeds))
-    return torch.zeros_like(logits).scatter_(1, tokens[:, None], 1)
-
-
-@torch.inference_mode()
-def decode_stock(network: Any, setup: Setup, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:
-    """transformers' own `generate`, for architectures that `decode` does not know."""
-    pad, size = setup.chat.end_of_turn, setup.resources.batch_size or 16
-    # Replaced, not overridden: `generate` fills whatever is left at its default from the model's own.
-    network.generation_config = GenerationConfig(eos_token_id=sorted(setup.chat.stop_ids), pad_token_id=pad)
-    order = sorted(range(len(requests)), key=lambda index: -len(requests[index].prompt))
-    while order:
-        width = len(requests[order[0]].prompt)
-        indices = [index for index in order[:size] if width + requests[index].cap <= setup.chat.context]
-        order = [index for index in order[:size] if index not in indices] + order[size:]
-        prompts = [requests[index].prompt for index in indices]
-        outputs = network.generate(
-            input_ids=torch.tensor([[pad] * (width - len(p)) + p for p in prompts], device=network.device),
-            attention_mask=torch.tensor(
-                [[0] * (width - len(p)) + [1] * len(p) for p in prompts], device=network.device
-            ),
-            max_new_tokens=max(requests[index].cap for index in indices),
-            logits_processor=LogitsProcessorList([partial(_force, [requests[index].seed for index in indices], width)]),
-        )
-        for index, output in zip(indices, outputs[:, width:].tolist(), strict=True):
-            yield index, setup.finish(output[: requests[index].cap])
+def decode(network: Any, layout: Layout, setup: Setup, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:
+    # In this order, a prompt shares the most with the one before it.
+    order = sorted(enumerate(requests), key=lambda job: job[1].prompt)
+    batch = _Batch(network, layout, setup, [_Row(*job) for job in order])
+    stops, finished, written = setup.chat.stop_ids, 0, 0
+    while batch.waiting or batch.rows:
+        batch.advance(max(_EXPECTED, written // max(1, finished)))
+        for row in [row for row in batch.rows if row.generated[-1] in stops or len(row.generated) >= row.request.cap]:
+            batch.drop(row)
+            finished, written = finished + 1, written + len(row.generated)
+            yield row.index, setup.finish(row.generated)

@@ -35,7 +35,7 @@ class Generator:
         longest: int, cache: Cache | None = None,
     ) -> "Generator":  # fmt: skip
         """`longest` is the largest cap that will be asked for."""
-        setup = Setup(chat, adapter, hardware.resolve_dtype(decoding.dtype), resources)
+        setup = Setup(chat, adapter, hardware.resolve_dtype(decoding.dtype), resources, decoding.temperature)
         engine: Engine
         if decoding.engine == "openai" and decoding.base_url:
             engine = ServerEngine(setup, decoding.base_url, decoding.served_model or chat.model.name)
@@ -62,7 +62,7 @@ class Generator:
         """A prompt that has a seed is sampled. The rest are decoded greedily."""
         requests = [self._request(*job) for job in zip(prompts, caps, seeds or [None] * len(caps), strict=True)]
         # The cap is not in the key: the output under a lower cap is a prefix of the stored one.
-        keys = [digest(request.prompt, request.seed) for request in requests]
+        keys = [digest(prompt, seed, seed is not None and self.setup.temperature) for prompt, _, seed in requests]
         stored = [(key, Completion(*row)) for key, row in self._journal.read(keys)] if self._journal else []
         known = dict(sorted(stored, key=lambda row: (row[1].stopped, len(row[1].ids))))  # the fullest wins
         missing: dict[str, Request] = {}

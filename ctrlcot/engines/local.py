@@ -2,11 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ctrlcot.core import hardware
-from ctrlcot.core.digest import computed_by
+from ctrlcot.core.console import say
+from ctrlcot.core.digest import NETWORK_CODE, computed_by
 from ctrlcot.engines.base import Completion, Request, Setup
+
+if TYPE_CHECKING:
+    from ctrlcot.core.attention import Layout
+
+_CODE = [f"engines/{name}.py" for name in ("local", "decoder", "steps", "pages", "kernel", "sampling", "stock")]
 
 
 class LocalEngine:
@@ -14,28 +20,44 @@ class LocalEngine:
         self.setup = setup
 
     def identity(self) -> dict[str, Any]:
-        modules = ["engines/local.py", "engines/decoder.py", "core/network.py", "core/onednn.py", "core/digest.py"]
+        modules = [*_CODE, *NETWORK_CODE, "core/digest.py"]
         return {"device": hardware.device(), **computed_by(modules, ["torch", "transformers", "peft"])}
 
     def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:
-        from ctrlcot.core.network import packable
-        from ctrlcot.engines.decoder import decode, decode_stock
+        from ctrlcot.core.attention import own_attention
+        from ctrlcot.engines.decoder import decode
+        from ctrlcot.engines.stock import decode_stock
 
-        method = decode if packable(self.setup.chat.model.config) else decode_stock
-        return method(self.network, self.setup, requests)
+        network, layout = self.loaded
+        if not layout:
+            yield from decode_stock(network, self.setup, requests, self.setup.resources.batch_size or 16)
+            return
+        # Only with LongRoPE is the reach shorter than the context. An output that runs into it is written again.
+        left = dict(enumerate(requests))
+        near = [index for index, request in left.items() if len(request.prompt) < layout.reach]
+        clipped = [left[i]._replace(cap=min(left[i].cap, layout.reach - len(left[i].prompt))) for i in near]
+        for at, completion in decode(network, layout, self.setup, clipped) if near else ():
+            if completion.under(requests[near[at]].cap):
+                del left[near[at]]
+                yield near[at], completion
+        if far := list(left):
+            say(f"{len(far)} outputs go past {layout.reach} positions, where this model is several times slower")
+            with own_attention(network):
+                for at, completion in decode_stock(network, self.setup, list(left.values()), 1):
+                    yield far[at], completion
 
     @cached_property
-    def network(self) -> Any:
-        from ctrlcot.core.network import load_network, packable
-        from ctrlcot.core.onednn import prepack
-        from ctrlcot.engines.decoder import ROWS
+    def loaded(self) -> "tuple[Any, Layout | None]":
+        from ctrlcot.core.network import load_network
 
-        network = load_network(self.setup.chat.model, self.setup.dtype)
+        network, layout = load_network(self.setup.chat.model, self.setup.dtype)
         if self.setup.adapter:
             from peft import PeftModel
 
-            # In the weights' dtype, as in training and in vLLM. PEFT would cast every input to float32.
-            adapted = PeftModel.from_pretrained(network, self.setup.adapter, autocast_adapter_dtype=False)
-            # Merged into bfloat16 weights, much of a small update would be rounded away.
-            network = adapted.merge_and_unload() if self.setup.dtype == "float32" else adapted.get_base_model()
-        return prepack(network.eval(), ROWS["cpu"]) if packable(self.setup.chat.model.config) else network.eval()
+            from ctrlcot.core.fused import fuse
+
+            # It stays apart, since 16-bit weights would round much of a small update away. It is in the
+            # weights' dtype, as in training and in vLLM.
+            PeftModel.from_pretrained(network, self.setup.adapter, autocast_adapter_dtype=False)
+            fuse(network)
+        return network.eval(), layout

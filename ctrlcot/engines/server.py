@@ -7,7 +7,7 @@ from typing import Any
 from ctrlcot.core.api import Api
 from ctrlcot.core.digest import computed_by, digest_files
 from ctrlcot.core.errors import UserError
-from ctrlcot.engines.base import TEMPERATURE, Completion, Request, Setup
+from ctrlcot.engines.base import Completion, Request, Setup
 
 # Not OPENAI_API_KEY, which is the teacher's and must not reach another server.
 KEY_VARIABLE = "CTRLCOT_SERVER_KEY"
@@ -29,7 +29,7 @@ class ServerEngine:
         def complete(client: Any, request: Request) -> Completion:
             choice = client.completions.create(
                 model=model, prompt=request.prompt, max_tokens=request.cap,
-                temperature=0 if request.seed is None else TEMPERATURE, seed=request.seed, top_p=1,
+                temperature=0 if request.seed is None else self.setup.temperature, seed=request.seed, top_p=1,
                 logprobs=0, extra_body=extras | {"return_tokens_as_token_ids": True},
             ).choices[0]  # fmt: skip
             return Completion(self._ids(choice), choice.finish_reason == "stop")

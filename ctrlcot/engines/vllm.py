@@ -12,10 +12,16 @@ from ctrlcot.core.digest import computed_by, digest_files
 from ctrlcot.core.errors import UserError
 from ctrlcot.core.files import read_json
 from ctrlcot.core.models import tensor_shapes
-from ctrlcot.engines.base import TEMPERATURE, Completion, Request, Setup
+from ctrlcot.engines.base import Completion, Request, Setup
 
 _LORA_RANKS = (8, 16, 32, 64, 128, 256)
-
+_ENVIRONMENT = {
+    "VLLM_LOGGING_LEVEL": "WARNING",
+    # The engine stays in this process. A new one would run the caller's script again from the top.
+    "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
+    # CUDA is up by the time that the workers for several GPUs start, and does not survive a fork.
+    "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
+}
 
 # vLLM keeps its GPU memory until the process ends, so one engine serves all adapters of a backbone.
 _started: dict[tuple[Path, str, int], Any] = {}
@@ -27,12 +33,14 @@ _request_ids = itertools.count()
 class VllmEngine:
     def __init__(self, setup: Setup, longest: int) -> None:
         if not find_spec("vllm"):
-            raise UserError("vLLM is not installed; run `make setup VLLM=1`, or use the transformers engine")
+            raise UserError(
+                "vLLM is not installed; run `make setup VLLM=1` with Python 3.14, or use the transformers engine"
+            )
         self.setup = setup
         self.longest = longest
 
     def identity(self) -> dict[str, Any]:
-        return {"device": hardware.device(), **computed_by(["engines/vllm.py"], ["torch", "vllm"])}
+        return {"device": hardware.device(), **computed_by(["engines/vllm.py", "core/stack.py"], ["torch", "vllm"])}
 
     def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:
         adapter = self.setup.adapter
@@ -52,7 +60,7 @@ class VllmEngine:
         running = {str(next(_request_ids)): index for index in range(len(requests))}
         for ticket, (prompt, cap, seed) in zip(running, requests, strict=True):
             sampling = SamplingParams(
-                temperature=0 if seed is None else TEMPERATURE, seed=seed,
+                temperature=0 if seed is None else self.setup.temperature, seed=seed,
                 repetition_penalty=1, max_tokens=cap, detokenize=False,
                 stop_token_ids=sorted(self.setup.chat.stop_ids), output_kind=RequestOutputKind.FINAL_ONLY,
             )  # fmt: skip
@@ -70,8 +78,11 @@ class VllmEngine:
                     yield index, completion
 
     def _start(self, longest_prompt: int, rank: int) -> Any:
+        from ctrlcot.core import cuda, stack
+
+        cuda.usable_device()
         gpus = self.setup.resources.gpus_per_stage
-        os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
+        os.environ |= {name: value for name, value in _ENVIRONMENT.items() if name not in os.environ}
         keep_on_loopback(gpus)
         from vllm import EngineArgs, LLMEngine
 
@@ -81,9 +92,9 @@ class VllmEngine:
         lora = {"enable_lora": True, "max_lora_rank": min(r for r in _LORA_RANKS if r >= rank)} if rank else {}
         arguments = EngineArgs(
             model=str(self.setup.chat.model.weights), dtype=self.setup.dtype, max_model_len=context,
-            max_num_seqs=self.setup.resources.batch_size or 256, tensor_parallel_size=gpus, swap_space=0,
-            enable_prefix_caching=hardware.device() == "cuda", load_format="safetensors",
-            trust_remote_code=False, disable_log_stats=True, **lora,
+            max_num_seqs=self.setup.resources.batch_size or 256, tensor_parallel_size=gpus,
+            load_format="safetensors", trust_remote_code=False, disable_log_stats=True,
+            **lora, **stack.vllm_arguments(),
         )  # fmt: skip
         return LLMEngine.from_engine_args(arguments)
 
@@ -103,7 +114,7 @@ class VllmEngine:
 def keep_on_loopback(gpus: int) -> None:
     """Keep vLLM's sockets off the network.
 
-    Even on one device vLLM starts a process group, whose TCP store listens on every interface. It
+    Even on one device vLLM 0.7 starts a process group, whose TCP store listens on every interface. It
     keeps a group that exists already, so it is given one that lives in memory.
     """
     os.environ.setdefault("VLLM_HOST_IP", "127.0.0.1")

@@ -43,7 +43,7 @@ def self_check() -> None:
     if not sound:
         raise UserError(
             "the grader failed its self-check, so LaTeX cannot be compared; "
-            "reinstall math-verify and antlr4-python3-runtime at the versions in requirements.lock"
+            "reinstall math-verify and antlr4-python3-runtime at the versions in requirements/"
         )
 
 

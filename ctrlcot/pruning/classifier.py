@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from transformers import AutoModelForTokenClassification, AutoTokenizer
 
-from ctrlcot.core import hardware
+from ctrlcot.core import stack
+from ctrlcot.core.cuda import usable_device
 from ctrlcot.core.errors import UserError
+from ctrlcot.core.linear import accelerate
 from ctrlcot.core.models import Model
-from ctrlcot.core.onednn import accelerate
 from ctrlcot.pruning.words import spans
 
 WINDOW = 512
@@ -30,10 +31,11 @@ class Classifier:
     def __init__(self, model: Model) -> None:
         if not any("ForTokenClassification" in name for name in model.config.get("architectures", [])):
             raise UserError(f"`{model.name}` is not a token classifier; give an LLMLingua-2 model as the pruner")
+        stack.hide_short_bars()
         self.tokenizer = AutoTokenizer.from_pretrained(model.weights, trust_remote_code=False)
         self.network = AutoModelForTokenClassification.from_pretrained(
             model.weights, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
-        ).to(hardware.device())
+        ).to(usable_device())
         accelerate(self.network)
 
     def windows(self, text: str) -> list[Window]:

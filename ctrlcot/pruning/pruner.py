@@ -14,7 +14,7 @@ from ctrlcot.pruning.formulas import cut_whole
 from ctrlcot.pruning.select import cut
 
 STOCK = "microsoft/llmlingua-2-xlm-roberta-large-meetingbank"
-CODE = ["pruning/classifier.py", "pruning/words.py", "core/onednn.py"]
+CODE = ["pruning/classifier.py", "pruning/words.py", "core/linear.py"]
 
 
 class Pruner:

@@ -24,6 +24,10 @@ def open_compressor(model: Model, backbone: Vocabulary, options: LlmLingua) -> A
     import torch
     from llmlingua import PromptCompressor
 
+    from ctrlcot.core import stack
+    from ctrlcot.core.cuda import usable_device
+
+    stack.hide_short_bars()
     # It would download a tiktoken vocabulary, only to count tokens, and would reseed the global
     # generators. It counts with the backbone's vocabulary instead.
     with (
@@ -33,7 +37,7 @@ def open_compressor(model: Model, backbone: Vocabulary, options: LlmLingua) -> A
     ):
         torch.manual_seed(42)  # Forced tokens may get new embeddings, which are drawn at random.
         compressor = PromptCompressor(
-            str(model.weights), hardware.device(), {"trust_remote_code": False}, use_llmlingua2=True,
+            str(model.weights), usable_device().type, {"trust_remote_code": False}, use_llmlingua2=True,
             llmlingua2_config={"max_force_token": len(options.force_tokens)},
         )  # fmt: skip
     compressor.model_name = _RULES[model.config["model_type"]]

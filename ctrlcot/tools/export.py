@@ -61,6 +61,9 @@ def _merged(chat: Chat, adapter: Path, dtype: str, folder: Path) -> None:
     from peft import PeftModel
     from transformers import AutoModelForCausalLM
 
+    from ctrlcot.core import stack
+
+    stack.hide_short_bars()
     backbone = AutoModelForCausalLM.from_pretrained(
         chat.model.weights, dtype=getattr(torch, dtype), use_safetensors=True
     )

@@ -10,7 +10,7 @@ from ctrlcot.core.cache import Cache
 from ctrlcot.core.chat import Chat
 from ctrlcot.core.config import Recipe, Resources
 from ctrlcot.core.console import report_filter
-from ctrlcot.core.digest import computed_by, digest
+from ctrlcot.core.digest import NETWORK_CODE, computed_by, digest
 from ctrlcot.core.files import read_json
 from ctrlcot.core.records import Example
 
@@ -46,8 +46,7 @@ def train_adapter(
 ) -> Trained:  # fmt: skip
     samples, groups = tokenize(chat, examples, recipe)
     dtype = hardware.resolve_dtype(dtype)
-    modules = [f"training/{name}.py" for name in ("lora", "backward", "fused", "loop")]
-    modules += ["core/network.py", "core/onednn.py"]
+    modules = [f"training/{name}.py" for name in ("lora", "backward", "loop")] + NETWORK_CODE
     identity = {
         "backbone": chat.model.name,
         "weights": chat.model.fingerprint,

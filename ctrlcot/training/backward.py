@@ -1,14 +1,18 @@
 """The gradient of one optimizer step: that of Table 5's eight passes of one sample, for less work."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import torch
 from torch.nn.functional import cross_entropy
 
-from ctrlcot.core.network import Tree, passes, spare_memory
-from ctrlcot.core.onednn import accelerate
-from ctrlcot.training.fused import fuse
+from ctrlcot.core.attention import Layout, body_of
+from ctrlcot.core.fused import fuse
+from ctrlcot.core.network import spare_memory
+from ctrlcot.core.stack import CHECKPOINTING
+from ctrlcot.core.tree import Tree, passes
 
 # Larger passes are no faster for each token.
 _MOST_TOKENS = {"cpu": 2048, "cuda": 8192}
@@ -25,30 +29,35 @@ class Sample(NamedTuple):
 
 def activation_bytes(config: Any, itemsize: int) -> int:
     """A high estimate of what backward keeps for each token: the MLP's four wide tensors, and the rest."""
-    return config.num_hidden_layers * itemsize * (4 * config.intermediate_size + 20 * config.hidden_size)
+    wide = getattr(config, "intermediate_size", None) or 4 * config.hidden_size
+    experts = getattr(config, "num_experts_per_tok", None) or 1
+    return config.num_hidden_layers * itemsize * (4 * wide * experts + 20 * config.hidden_size)
 
 
 class Backward:
-    def __init__(self, network: Any, memory_gb: float | None) -> None:
+    def __init__(self, network: Any, layout: Layout | None, memory_gb: float | None) -> None:
         """`network` is the causal LM with its LoRA layers in place."""
-        fuse(accelerate(network))
-        self.network, self.device = network, network.device
-        self.packed = network.config._attn_implementation == "ctrlcot"
+        fuse(network)
+        self.network, self.layout, self.device = network, layout, network.device
+        self.body = body_of(network)
         self.dtype = network.get_input_embeddings().weight.dtype
         self.limit = 0
-        if self.packed:
-            fit = spare_memory(self.device, memory_gb) // activation_bytes(network.config, self.dtype.itemsize)
-            self.limit = min(fit, _MOST_TOKENS[self.device.type])
+        if layout:
+            each = activation_bytes(network.config.get_text_config(), self.dtype.itemsize)
+            self.limit = min(spare_memory(self.device, memory_gb) // each, _MOST_TOKENS[self.device.type])
         self.recomputing = False
 
     def __call__(self, samples: Sequence[Sample], targets: int) -> torch.Tensor:
         """Add the gradient of these samples' summed loss over `targets`, the step's count of target tokens."""
         samples = sorted(samples)
         total = torch.zeros((), device=self.device)
-        if not self.packed:
+        if not self.layout:
             return sum((self._alone(sample, targets) for sample in samples), total)
-        runs = passes([sample.ids[:-1] for sample in samples], self.limit)
-        return sum((self._together(samples[run], targets) for run in runs), total)
+        for beyond in (False, True):
+            alike = [sample for sample in samples if (len(sample.ids) > self.layout.reach + 1) == beyond]
+            for run in passes([sample.ids[:-1] for sample in alike], self.limit):
+                total += self._together(alike[run], targets)
+        return total
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
@@ -56,9 +65,9 @@ class Backward:
     def _recompute(self, wanted: bool) -> None:
         if wanted and not self.recomputing:
             # The reentrant kind would lose the LoRA gradients, since the embeddings are frozen.
-            self.network.gradient_checkpointing_enable({"use_reentrant": False})
+            getattr(self.network, f"{CHECKPOINTING}_enable")({"use_reentrant": False})
         elif self.recomputing and not wanted:
-            self.network.gradient_checkpointing_disable()
+            getattr(self.network, f"{CHECKPOINTING}_disable")()
         self.recomputing = wanted
 
     def _together(self, samples: Sequence[Sample], targets: int) -> torch.Tensor:
@@ -67,16 +76,20 @@ class Backward:
         nodes = [node for path, s in zip(tree.paths, samples, strict=True) for node in path[s.start - 1 :]]
         labels = torch.tensor([token for s in samples for token in s.ids[s.start :]], device=self.device)
         with self._autocast():
-            hidden = self.network.base_model(**tree.inputs, attend=tree.attend).last_hidden_state
-        hidden = hidden[0].index_select(0, torch.tensor(nodes, device=self.device))
+            output = self.body(**tree.inputs, attend=tree.attend)
+        hidden = output.last_hidden_state[0].index_select(0, torch.tensor(nodes, device=self.device))
         # Logits are made for target tokens only, a chunk at a time, and each chunk is freed by its backward.
         total = torch.zeros((), device=self.device)
         chunks = [chunk.requires_grad_() for chunk in hidden.detach().split(_LOGIT_ROWS)]
         for chunk, wanted in zip(chunks, labels.split(_LOGIT_ROWS), strict=True):
-            logits = self.network.get_output_embeddings()(chunk)
-            total += _backward(logits, wanted, targets)
+            total += _backward(self._logits(replace(output, last_hidden_state=chunk[None])), wanted, targets)
         hidden.backward(torch.cat([chunk.grad for chunk in chunks]))
         return total
+
+    def _logits(self, output: Any) -> torch.Tensor:
+        """The model's own head, which may scale or cap the logits, on what its body has already given."""
+        with patch.object(self.body, "forward", lambda *_, **__: output):
+            return self.network(input_ids=torch.zeros((1, 1), dtype=torch.long, device=self.device)).logits[0]
 
     def _alone(self, sample: Sample, targets: int) -> torch.Tensor:
         """For any other architecture: its own forward, one sample at a time, as in the paper."""

@@ -18,6 +18,7 @@ from ctrlcot.core.console import progress
 from ctrlcot.core.errors import UserError
 from ctrlcot.core.files import atomic
 from ctrlcot.core.hardware import keep_freed_memory
+from ctrlcot.core.stack import CHECKPOINTING
 
 
 def plan_steps(groups: Sequence[Sequence[int]], schedule: Schedule, seed: int) -> list[list[int]]:
@@ -43,7 +44,7 @@ def trainer_arguments(schedule: Schedule, steps: int, seed: int, folder: Path, o
         "seed": seed,
         "use_cpu": not on_gpu,
         "bf16": False,  # Each routine casts for itself.
-        "gradient_checkpointing": False,
+        CHECKPOINTING: False,
         "save_strategy": "no",
         "logging_strategy": "no",
         "report_to": "none",

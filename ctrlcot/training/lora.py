@@ -14,6 +14,7 @@ from trl import SFTConfig, SFTTrainer
 from ctrlcot.core import hardware
 from ctrlcot.core.chat import Chat
 from ctrlcot.core.config import Recipe, Resources
+from ctrlcot.core.cuda import usable_device
 from ctrlcot.core.files import atomic, read_json, write_json
 from ctrlcot.core.models import Model
 from ctrlcot.core.network import load_network
@@ -49,6 +50,7 @@ def _rank(rank: int, job: Job, store: str) -> None:
     os.environ |= {"WORLD_SIZE": str(ranks), "LOCAL_WORLD_SIZE": str(ranks)}
     hardware.use_loopback()
     if on_gpu:
+        usable_device()
         torch.cuda.set_device(rank)
     # The ranks meet in a file. The usual TCP store would listen on every interface.
     torch.distributed.init_process_group("nccl" if on_gpu else "gloo", store, rank=rank, world_size=ranks)
@@ -57,7 +59,7 @@ def _rank(rank: int, job: Job, store: str) -> None:
 
 
 def _fit(job: Job) -> None:
-    recipe, network = job.recipe, load_network(job.model, job.dtype)
+    recipe, (network, layout) = job.recipe, load_network(job.model, job.dtype, training=True)
     steps = plan_steps(job.groups, recipe, job.seed)
     arguments = SFTConfig(
         **trainer_arguments(recipe, len(steps), job.seed, job.folder, network.device.type == "cuda"),
@@ -73,7 +75,7 @@ def _fit(job: Job) -> None:
             r=recipe.rank, lora_alpha=recipe.alpha, target_modules="all-linear", task_type="CAUSAL_LM"
         ),
     )
-    backward = Backward(network, job.resources.memory_gb)
+    backward = Backward(network, layout, job.resources.memory_gb)
     rank, ranks = trainer.accelerator.process_index, trainer.accelerator.num_processes
 
     def take(step: list[int]) -> torch.Tensor:

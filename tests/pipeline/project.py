@@ -121,5 +121,7 @@ def create(root, backbone, pruner):
     # This seed puts problems that the backbone gets wrong into every split.
     for owner in ("lpd", "runs.mine"):
         project.edit(f"experiment.{owner}.dataset", seed=41)
+        # Exact equality is promised in float32, which `auto` is not on every processor.
+        project.edit(f"experiment.{owner}.decoding", dtype="float32")
     project.edit("resources", checkpoint_seconds=0)
     return project

@@ -21,7 +21,7 @@ def executable(project, name, script):
 
 
 def give_gpus(project, count, mib):
-    rows = "\n".join(f"{index}, GPU-{index}abc, Test GPU, {mib}, 8.9" for index in range(count))
+    rows = "\n".join(f"{index}, GPU-{index}abc, Test GPU, {mib}, 8.9, 580.1" for index in range(count))
     executable(project, "nvidia-smi", f"echo '{rows}'")
     del project.environment["CUDA_VISIBLE_DEVICES"]
 

@@ -1,0 +1,27 @@
+"""All that differs between the newest libraries and the paper's, which the image keeps."""
+
+from typing import Any
+
+from transformers import TrainingArguments
+from transformers.utils import logging
+
+# transformers 5.23 renamed the Trainer's argument, and the models' methods with it.
+CHECKPOINTING = next(
+    name for name in ("activation_checkpointing", "gradient_checkpointing") if hasattr(TrainingArguments, name)
+)
+
+
+def hide_short_bars() -> None:
+    """transformers 5 draws a bar for every model that it loads or saves, however quickly."""
+    if hasattr(logging, "set_tqdm_hook"):
+        logging.set_tqdm_hook(lambda bar, given, named: bar(*given, **named | {"delay": 5, "leave": False}))
+
+
+def vllm_arguments() -> dict[str, Any]:
+    from vllm import __version__
+
+    if __version__.startswith("0.7."):
+        # It would set 4 GB of the host's memory aside. And once requests have been pre-empted, its prefix cache
+        # can give a prompt another's keys and values (vllm#18957).
+        return {"swap_space": 0, "enable_prefix_caching": False}
+    return {}
