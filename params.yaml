@@ -8,6 +8,7 @@ catalogue:
   models:
     smollm2-135m: &smollm2-135m {<<: *hub, model: HuggingFaceTB/SmolLM2-135M-Instruct, revision: main}
     smollm2-360m: &smollm2-360m {<<: *hub, model: HuggingFaceTB/SmolLM2-360M-Instruct, revision: main}
+    olmo2-1b: &olmo2-1b {<<: *hub, model: allenai/OLMo-2-0425-1B-Instruct, revision: main}
     qwen3b: &qwen3b {<<: *hub, model: Qwen/Qwen2.5-3B-Instruct, revision: main}
     qwen7b: &qwen7b {<<: *hub, model: Qwen/Qwen2.5-7B-Instruct, revision: main}
     qwen14b: &qwen14b {<<: *hub, model: Qwen/Qwen2.5-14B-Instruct, revision: main}
@@ -32,7 +33,7 @@ catalogue:
       <<: *hub
       name: gsm8k
       train: {hub: openai/gsm8k, configs: [main], split: train, revision: main, mirror: gsm8k/train.jsonl}
-      test: {hub: openai/gsm8k, configs: [main], split: test, revision: main, mirror: gsm8k/test.jsonl}
+      test: &gsm8k-test {hub: openai/gsm8k, configs: [main], split: test, revision: main, mirror: gsm8k/test.jsonl}
       validation_size: 200
     math: &math
       <<: *hub
@@ -147,23 +148,28 @@ experiments:
 
   gsm8k-mini: &experiment-gsm8k-mini
     name: gsm8k-mini
-    note: A 135M model, trained on the shortest problems of GSM8K and tested on a random slice. It checks the pipeline on real data, and is too small to test the method.
+    note: OLMo-2 1B, trained on 160 problems of GSM8K and tested on 100. With so few, an accuracy is good to about 9 points.
     lpd:
       <<: *small-lpd
-      # Unaided, this model solves 3 of these 256. With 128, DAG's or BFR's filter keeps nothing.
-      dataset: &gsm8k-slice {<<: *gsm8k, train_size: 256, shortest_first: true, validation_size: 8, test_size: 32}
-      cap: 256
+      backbone: *olmo2-1b
+      dataset: &gsm8k-slice
+        <<: *gsm8k
+        test: {<<: *gsm8k-test, rows: [500, 599]}
+        train_size: 160
+        validation_size: 8
+      cap: 512
       samples: 64
     runs:
       gsm8k-mini:
         <<: *small-run
+        backbone: *olmo2-1b
         dataset: *gsm8k-slice
-        recipe: {<<: *small-recipe, epochs: 1}
-        cap: 256
-        hra_cap: 256
+        recipe: {<<: *small-recipe, learning_rate: 3.0e-4, epochs: 1, samples_per_step: 4}
+        cap: 512
+        hra_cap: 512
         ratios: [0.4, 0.6, 0.8, 1.0]
-        budgets: {High: 20, Mid: 50, Low: 100}
-        bfr_budgets: [20, 50, 100]
+        budgets: {High: 90, Mid: 110, Low: 130}  # About 0.5, 0.6 and 0.7 of what the model writes.
+        bfr_budgets: [50, 90, 130]
 
   study: &experiment-study
     name: study

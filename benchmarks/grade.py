@@ -26,7 +26,7 @@ def _side(ours: bool, golds: list[str], outputs: list[str]) -> tuple[list[bool],
 
 def run() -> Rows:
     """Each side starts in a new process, with cold parser caches, and its time includes its imports."""
-    rows, everything = {}, inputs.traces()
+    rows, everything = {}, inputs.traces("*qwen2.5*")
     for name, traces in {"grade_small": random.Random(0).sample(everything, 100), "grade": everything}.items():
         golds, outputs = ([str(trace[key]) for trace in traces] for key in ("gold", "output"))
         (ours, our_time), (peer, peer_time) = (isolated(_side, side, golds, outputs)[0] for side in (True, False))

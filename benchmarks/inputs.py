@@ -33,7 +33,7 @@ def gsm8k(split: str) -> list[Problem]:
     return load_problems(source, "", 0)
 
 
-def traces(pattern: str = "*") -> list[dict[str, Any]]:
+def traces(pattern: str) -> list[dict[str, Any]]:
     files = sorted(Path(os.environ.get("CTRLCOT_DATA_DIR", "."), "traces").glob(f"{pattern}.jsonl"))
     if not files:
         raise UserError(f"this row needs $CTRLCOT_DATA_DIR/traces/{pattern}.jsonl; see docs/performance.md")

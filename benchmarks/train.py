@@ -21,16 +21,14 @@ TABLE_5 = Recipe(
     rank=8, alpha=16, learning_rate=5e-5, scheduler="cosine", warmup_ratio=0.1, epochs=1,
     samples_per_step=8, max_length=4096, group_by_problem=False,
 )  # fmt: skip
-PAPERS = "batch 1 × 8, checkpointing"
-# Samples in a pass, checkpointing, and whether steps are grouped by length. Packing is not among them:
-# without FlashAttention, packed samples attend to each other.
+PAPERS, SINGLY = "batch 1 × 8, checkpointing", "batch 1 × 8"
+# Samples in a pass, and checkpointing. With several in a pass, the pool is sorted by length, which leaves the least
+# padding. Packing is not among the settings: without FlashAttention, packed samples attend to each other.
 STOCK = {
-    PAPERS: (1, True, False),
-    "batch 1 × 8": (1, False, False),
-    "batch 2 × 4": (2, False, False),
-    "batch 8": (8, False, False),
-    "batch 2 × 4, grouped by length": (2, False, True),
-    "batch 8, grouped by length": (8, False, True),
+    PAPERS: (1, True),
+    SINGLY: (1, False),
+    "batch 2 × 4, sorted by length": (2, False),
+    "batch 8, sorted by length": (8, False),
 }
 
 
@@ -69,23 +67,22 @@ def _held_out_loss(network: Any, work: Work) -> float:
     return total / sum(len(ids) - start for ids, start in work.held_out)
 
 
-def _untrained(work: Work) -> float:
-    return _held_out_loss(_network(work), work)
-
-
-def _ours(work: Work, fast: bool, folder: Path) -> float:
+def _fit(work: Work, folder: Path) -> float:
     from ctrlcot.training.lora import Job, fit
 
     owners = [number for number, own in enumerate(work.problems) for _ in own]
-    groups = [list(own) for _, own in groupby(range(len(owners)), owners.__getitem__ if fast else None)]
+    groups = [list(own) for _, own in groupby(range(len(owners)), owners.__getitem__)]
     fit(Job(work.model, work.samples, groups, TABLE_5, work.dtype, 0, Resources(), folder, "Ours"))
     return read_json(folder / "work.json")["training_seconds"]
 
 
-def _adapted_loss(work: Work, folder: Path) -> float:
+def _ours(work: Work, folder: Path) -> tuple[Outcome, float]:
+    """Also the loss before training."""
     from peft import PeftModel
 
-    return _held_out_loss(PeftModel.from_pretrained(_network(work), folder / "adapter"), work)
+    seconds, network = _fit(work, folder), _network(work)
+    before = _held_out_loss(network, work)
+    return Outcome(seconds, _held_out_loss(PeftModel.from_pretrained(network, folder / "adapter"), work)), before
 
 
 def _stock(work: Work, setting: str, folder: Path) -> Outcome:
@@ -93,24 +90,22 @@ def _stock(work: Work, setting: str, folder: Path) -> Outcome:
     from datasets import Dataset
     from peft import LoraConfig
     from transformers import set_seed
-    from transformers.trainer_pt_utils import LengthGroupedSampler
     from trl import SFTConfig, SFTTrainer
 
     from ctrlcot.core.stack import CHECKPOINTING
     from ctrlcot.training.loop import plan_steps, trainer_arguments
 
-    (batch, checkpointing, by_length), samples = STOCK[setting], work.samples
+    (batch, checkpointing), samples = STOCK[setting], work.samples
     steps = plan_steps([[index] for index in range(len(samples))], TABLE_5, 0)
     ordered = [samples[index] for step in steps for index in step]
+    if batch > 1:
+        ordered.sort(key=lambda sample: -len(sample[0]))
 
     class Ordered(SFTTrainer):
-        """It takes the samples in our order, so that both sides should reach the same adapter."""
+        """One at a time, it takes the samples in our order, so that both sides should reach the same adapter."""
 
         def _get_train_sampler(self, *_: Any) -> Any:
-            lengths = [len(ids) for ids, _ in ordered]
-            return (
-                LengthGroupedSampler(8, lengths=lengths) if by_length else torch.utils.data.SequentialSampler(ordered)
-            )
+            return torch.utils.data.SequentialSampler(ordered)
 
     arguments = trainer_arguments(TABLE_5, len(steps), 0, folder, hardware.device() == "cuda") | {
         "per_device_train_batch_size": batch, "gradient_accumulation_steps": 8 // batch, "max_length": None,
@@ -128,48 +123,56 @@ def _stock(work: Work, setting: str, folder: Path) -> Outcome:
     return Outcome(trainer.train().metrics["train_runtime"], _held_out_loss(trainer.model, work))
 
 
-def _compare(name: str, large: Work, small: Work, folder: Path, settings: list[str]) -> Rows:
-    """Every stock setting runs on the small pool. The fastest, and on a GPU the paper's, runs on the large one."""
-    rows, flops = {}, 4 * (large.model.parameters() or 0)
-    for suffix, work in {"_small": small, "": large}.items():
+def _compare(name: str, paper: Work, fast: Work, folder: Path, settings: list[str]) -> Rows:
+    """In a large pool that is shuffled, a step's samples are of different problems. So they are in `paper`.
+
+    Every stock setting runs on that, and the fastest on `fast` too, where a problem's samples stay together.
+    """
+    rows = {}
+    for suffix, work in {"_paper": paper, "": fast}.items():
         stock = {setting: isolated(_stock, work, setting, folder)[0] for setting in settings}
-        best = min(stock, key=lambda setting: stock[setting].seconds)
-        tokens, before = sum(len(ids) for ids, _ in work.samples), isolated(_untrained, work)[0]
-        for recipe in ("paper", "fast"):
-            seconds = isolated(_ours, work, recipe == "fast", folder)[0]
-            loss = isolated(_adapted_loss, work, folder)[0]
-            if recipe == "paper" and (alike := [own.loss for key, own in stock.items() if not STOCK[key][2]]):
-                gap = abs(loss - alike[0]) / (abs(before - alike[0]) if work.dtype == "float32" else before)
-                agreeing(1 - gap, 0.98, "the held-out loss")
-            facts = {"loss": loss, "loss_untrained": before, "tflops": flops * tokens / seconds / 1e12}
-            peers = {"": best} | ({"_against_paper": PAPERS} if PAPERS in stock else {})
-            for against, peer in peers.items():
-                key = f"{name}{'_paper' * (recipe == 'paper')}{against}{suffix}"
-                rows[key] = row(
-                    tokens, "tokens", seconds, stock[peer].seconds, peer_name=peer, peer_loss=stock[peer].loss, **facts
-                )
-        settings = list(dict.fromkeys([best, *([PAPERS] if hardware.gpus() else [])]))
+        settings = [min(stock, key=lambda setting: stock[setting].seconds)]
+        (seconds, loss), before = isolated(_ours, work, folder)[0]
+        if work is paper:
+            alike = stock.get(SINGLY) or stock[PAPERS]
+            gap = abs(loss - alike.loss) / (abs(before - alike.loss) if work.dtype == "float32" else before)
+            agreeing(1 - gap, 0.98, "the held-out loss")
+        tokens = sum(len(ids) for ids, _ in work.samples)
+        for against, peer in ({"": settings[0]} | ({"_against_paper": PAPERS} if PAPERS in stock else {})).items():
+            rows[name + suffix + against] = row(
+                tokens, "tokens", seconds, stock[peer].seconds, peer_name=peer, dtype=work.dtype,
+                loss=loss, peer_loss=stock[peer].loss, loss_untrained=before,
+                settings={setting: round(tokens / own.seconds, 1) for setting, own in stock.items()},
+            )  # fmt: skip
     return rows
 
 
+def _works(model: Model, dtype: str, pool: list[list[Sample]]) -> tuple[Work, Work]:
+    """One sample from each problem, and as many samples from the first problems. The last problem is held out."""
+    *problems, held_out = pool
+    paper = [[own[number % len(own)]] for number, own in enumerate(problems)]
+    fast = problems[: len(problems) // len(problems[0])]
+    return Work(model, dtype, paper, held_out[::2]), Work(model, dtype, fast, held_out[::2])
+
+
 def on_cpu() -> Rows:
-    """A problem's traces: two by Qwen2.5-7B, and its reference solution at eight ratios."""
-    chat, problems = Chat(inputs.SMOL), inputs.gsm8k("test")
-    pairs = list(zip(*(inputs.traces(f"gsm8k_*tokenskip{ratio}") for ratio in (1.0, 0.5)), strict=True))[:18]
+    """A problem's traces: two by Qwen2.5-7B, and its reference solution at six ratios."""
+    chat, problems = Chat(inputs.OLMO), inputs.gsm8k("test")
+    traces = zip(*(inputs.traces(f"gsm8k_*tokenskip{ratio}") for ratio in (1.0, 0.5)), strict=True)
+    pairs = [(long, short) for long, short in traces if long["index"] >= 800][:25]
     references = [problems[long["index"]].reference for long, _ in pairs]
+    cut = Pruner(inputs.STOCK_BASE, inputs.OLMO, False).prune(references, inputs.RATIOS[2:])
     pool = [
         [
             (prompt + chat.target_ids(prompts.target(text, long["gold"])), len(prompt))
-            for text in dict.fromkeys([long["output"], short["output"], *pruned])
+            for text in [long["output"], short["output"], *pruned]
             for prompt in [chat.prompt_ids(prompts.with_budget(long["question"], chat.count(text)))]
         ]
-        for (long, short), pruned in zip(
-            pairs, Pruner(inputs.STOCK_BASE, inputs.SMOL, False).prune(references, inputs.RATIOS), strict=True
-        )
+        for (long, short), pruned in zip(pairs, cut, strict=True)
     ]
-    large = Work(inputs.SMOL, "float32", pool[2:14], [sample for own in pool[14:] for sample in own[::3]])
+    works = _works(inputs.OLMO, hardware.resolve_dtype("auto"), pool)
     with tempfile.TemporaryDirectory() as folder:
-        return _compare("train_cpu", large, replace(large, problems=pool[:2]), Path(folder), list(STOCK)[1:])
+        return _compare("train_cpu", *works, Path(folder), list(STOCK)[1:])
 
 
 def _under_24_gb(work: Work, folder: Path) -> float:
@@ -178,27 +181,27 @@ def _under_24_gb(work: Work, folder: Path) -> float:
 
     taken = max(0, torch.cuda.mem_get_info()[1] - 24 * hardware.GB)
     ballast = torch.empty(taken, dtype=torch.uint8, device="cuda")
-    _ours(work, False, folder)
+    _fit(work, folder)
     return (torch.cuda.max_memory_reserved() - ballast.nbytes) / hardware.GB
 
 
 def on_gpu(
-    shape: dict[str, Any] = inputs.QWEN_7B, counts: tuple[int, int] = (8, 64), scale: float = 1,
-    settings: tuple[str, ...] = tuple(STOCK),
+    shape: dict[str, Any] = inputs.QWEN_7B, count: int = 480, scale: float = 1,
+    settings: tuple[str, ...] = (PAPERS, "batch 8, sorted by length"),
 ) -> Rows:  # fmt: skip
     text = inputs.RandomText(shape["vocab_size"], scale)
     # The four tiers in the proportions of the paper's Table 3, and the shortest of them at each ratio.
     shares = [0.95, 0.84, 0.59, 0.43, *(0.43 * ratio for ratio in inputs.RATIOS)]
     pool = [
         [(tagged + text.output(share), len(tagged)) for share in shares for tagged in [prompt + text.ids(12)]]
-        for prompt in (text.prompt() for _ in range(sum(counts) + 1))
+        for prompt in (text.prompt() for _ in range(count + 1))
     ]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         model = isolated(inputs.random_qwen, folder / "model", shape)[0]
-        large = Work(model, shape["dtype"], pool[counts[0] : -1], pool[-1])
-        rows = _compare("train_gpu", large, replace(large, problems=pool[: counts[0]]), folder, list(settings))
+        paper, fast = _works(model, shape["dtype"], pool)
+        rows = _compare("train_gpu", paper, fast, folder, list(settings))
         if hardware.gpus():
-            longest = replace(large, problems=[[(text.ids(2048), 128) for _ in range(16)]])
+            longest = replace(fast, problems=[[(text.ids(2048), 128) for _ in range(16)]])
             rows["train_gpu"]["peak_gb_at_2048_tokens"] = round(isolated(_under_24_gb, longest, folder)[0], 1)
     return rows

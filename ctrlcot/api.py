@@ -85,6 +85,8 @@ class Reasoner:
             backbone = Model(str(model)) if merged else Model(exported["model"], exported["revision"])
             adapters = {exported["reasoner"]: None if merged else note.parent}
             stored = exported["calibration"]
+            # What was measured in float32 stays in it: merged weights would lose their update in bfloat16.
+            settings = {"dtype": "float32"} if exported.get("dtype") == "float32" else {}
         else:
             backbone = Model(str(model))
         given = {"engine": engine or ("openai" if base_url else None), "base_url": base_url}

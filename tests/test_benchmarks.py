@@ -33,9 +33,9 @@ def test_every_generator_writes_the_same_tokens(monkeypatch):
 
 
 def test_our_paper_recipe_reaches_the_stock_trainers_loss():
-    rows = train.on_gpu(TOY, (1, 4), 0.1, (train.PAPERS, "batch 8, grouped by length"))
-    assert {"train_gpu", "train_gpu_paper", "train_gpu_small"} < set(rows)
-    paper = rows["train_gpu_paper_against_paper_small"]
+    rows = train.on_gpu(TOY, 24, 0.1)
+    assert {"train_gpu", "train_gpu_paper"} < set(rows)
+    paper = rows["train_gpu_paper_against_paper"]
     assert paper["loss"] == pytest.approx(paper["peer_loss"], abs=1e-3)
 
 

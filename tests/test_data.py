@@ -16,7 +16,7 @@ from ctrlcot.data.problems import load_problems
 from ctrlcot.data.splits import load_splits, split
 from ctrlcot.data.synthetic import synthetic
 from ctrlcot.grading.grader import grade
-from tests.conftest import ROOT, write_jsonl
+from tests.conftest import ROOT, read_jsonl, write_jsonl
 
 CLEAN = [("Café: 5, then 20; how many?", "25"), ("Two\nlines", "27")]
 ROWS = [{"question": question, "answer": answer} for question, answer in CLEAN]
@@ -177,3 +177,20 @@ def test_memory_grows_in_proportion_to_the_rows(tmp_path):
         return used
 
     assert peak(5000) < 12 * peak(500)
+
+
+def test_a_range_of_rows_counts_from_0_and_keeps_each_problems_number(tmp_path):
+    file = str(write_jsonl(tmp_path / "a.jsonl", [{"question": f"Row {n}?", "answer": n} for n in range(5)]))
+    taken = load_problems(DataSource(file=file, rows=[2, 4]), "test", 0)
+    assert taken == load_problems(DataSource(file=file), "test", 0)[2:] and taken[0].question == "Row 2?"
+    with pytest.raises(UserError, match="has rows 0 to 4, and `rows` ends at 5"):
+        load_problems(DataSource(file=file, rows=[2, 5]), "test", 0)
+    with pytest.raises(UserError, match="the first and the last row"):
+        validated(DataSource, {"file": file, "rows": [3, 2]}, "")
+
+
+def test_gsm8k_mini_tests_on_rows_500_to_599(real_data, monkeypatch):
+    monkeypatch.setenv("CTRLCOT_DATA_DIR", str(real_data))
+    given = load_params(ROOT / "params.yaml").experiments["gsm8k-mini"]["runs"]["gsm8k-mini"]["dataset"]
+    wanted = {row["question"].replace("\xa0", " ") for row in read_jsonl(real_data / "gsm8k/test.jsonl")[500:600]}
+    assert {problem.question for problem in load_splits(Dataset(**given))["test"]} == wanted

@@ -53,8 +53,8 @@ def test_known_cases_get_their_verdicts(monkeypatch):
 
 
 def test_agrees_with_the_published_labels_of_real_traces(real_data):
-    files = sorted((real_data / "traces").glob("*.jsonl"))
-    assert files
+    files = sorted((real_data / "traces").glob("*qwen2.5*.jsonl"))  # The thinking models' traces have no labels.
+    assert len(files) == 5
     for file in files:
         rows = read_jsonl(file)
         verdicts = grade([row["gold"] for row in rows], [row["output"] for row in rows])

@@ -15,6 +15,7 @@ from ctrlcot.core import prompts
 from ctrlcot.core.chat import Chat
 from ctrlcot.core.errors import UserError
 from ctrlcot.core.models import Model
+from ctrlcot.core.stack import vllm_arguments
 from ctrlcot.method.limits import write_within
 from ctrlcot.method.traces import Job
 from tests import tiny
@@ -82,10 +83,11 @@ def test_the_openai_client_gets_the_same_tokens_from_vllms_own_server(taught, tm
         "import runpy; from ctrlcot.engines.vllm import keep_on_loopback; keep_on_loopback(1); "
         "runpy.run_module('vllm.entrypoints.openai.api_server', run_name='__main__')"
     )
-    options = f"--host 127.0.0.1 --port {port} --dtype float32 --enable-lora --disable-frontend-multiprocessing"
-    options += " --return-tokens-as-token-ids"
+    options = f"--host 127.0.0.1 --port {port} --dtype float32 --enable-lora --enforce-eager"
+    if "swap_space" in vllm_arguments():
+        options += " --swap-space 0 --disable-frontend-multiprocessing --return-tokens-as-token-ids"
     server = subprocess.Popen(
-        [sys.executable, "-c", script, "--model", taught, "--swap-space", "0", *options.split()],
+        [sys.executable, "-c", script, "--model", taught, *options.split()],
         env=os.environ | {"VLLM_ALLOW_RUNTIME_LORA_UPDATING": "True"},
     )
     try:

@@ -114,7 +114,8 @@ def _survey(network: Any) -> Layout:
         raise _UnusualError("its layers do not each attend once, causally and as its config says")
     if len(shapes) > 1:
         raise _UnusualError("its keys and values differ in shape")
-    return Layout(len(asked), *shapes.pop(), _reach(config))
+    heads, channels = shapes.pop()
+    return Layout(len(asked), heads, channels, _reach(config))
 
 
 def _own(network: Any) -> str:

@@ -10,6 +10,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     ValidationError,
@@ -92,12 +93,15 @@ class DataSource(Section):
     mirror: str | None = None
     file: str | None = None
     synthetic: PositiveInt | None = None
+    rows: Annotated[list[NonNegativeInt], Field(min_length=2, max_length=2)] | None = None  # the first and the last
     columns: dict[Literal["question", "answer", "solution"], list[str]] = {}
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
         if [self.hub, self.file, self.synthetic].count(None) != 2:
             raise ValueError("give exactly one of `hub`, `file` and `synthetic`")
+        if self.rows and (self.synthetic or self.rows[0] > self.rows[1]):
+            raise ValueError("`rows` is the first and the last row to take from a `file` or `hub`, as in [500, 599]")
         return self
 
 

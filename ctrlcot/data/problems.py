@@ -107,9 +107,9 @@ def _tidy(gold: str) -> str:
     return number[1] + number[2].replace(",", "") if number else gold
 
 
-def problems_from(rows: Sequence[Row], part: str, columns: Columns) -> list[Problem]:
+def problems_from(rows: Sequence[Row], part: str, columns: Columns, skipped: int = 0) -> list[Problem]:
     problems = []
-    for number, row in enumerate(rows, 1):
+    for number, row in enumerate(rows, skipped + 1):
         question = question_of(row, columns)
         gold, solution = answer_and_solution(row, columns)
         if not gold:
@@ -151,4 +151,8 @@ def load_problems(source: DataSource, part: str, seed: int) -> list[Problem]:
     if source.synthetic:
         return synthetic(source.synthetic, seed)
     file = local_file(source)
-    return problems_from(read_rows(file, source.columns) if file else _hub_rows(source), part, source.columns)
+    rows = read_rows(file, source.columns) if file else _hub_rows(source)
+    first, last = source.rows or (0, len(rows) - 1)
+    if last >= len(rows):
+        raise UserError(f"{file or source.hub} has rows 0 to {len(rows) - 1}, and `rows` ends at {last}; lower it")
+    return problems_from(rows[first : last + 1], part, source.columns, first)

@@ -1,9 +1,9 @@
 """Keys and values in pages, which rows take as they grow and share where their prompts agree."""
 
 import math
+import mmap
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from torch.nn.functional import embedding_bag
 
@@ -18,10 +18,10 @@ def pages_for(tokens: int) -> int:
 
 
 def _zeros(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
-    """Zeros, because a NaN would spread even with a weight of 0. NumPy's take no memory until they are written."""
+    """Zeros, because a NaN would spread even with a weight of 0. Mapped ones take no memory until they are written."""
     if device.type != "cpu":
         return torch.zeros(shape, dtype=dtype, device=device)
-    return torch.from_numpy(np.zeros(math.prod(shape) * dtype.itemsize, np.uint8)).view(dtype).view(shape)
+    return torch.frombuffer(mmap.mmap(-1, math.prod(shape) * dtype.itemsize, mmap.MAP_PRIVATE), dtype=dtype).view(shape)
 
 
 class Pages:

@@ -24,7 +24,8 @@ def _rows(name: str) -> list[dict[str, str]]:
 def setting(run: Run) -> Setting | None:
     """The paper's setting that this run reproduces. A slice of a data set reproduces none."""
     backbone = re.search(r"(Qwen2\.5-(?:3|7|14)B|Llama-3\.1-8B)-Instruct/?$", run.backbone.model)
-    whole = run.dataset.train_size is None and run.dataset.test_size is None
+    data = run.dataset
+    whole = not any([data.train_size, data.test_size, data.train.rows, data.test and data.test.rows])
     known = run.dataset.name in ("gsm8k", "math500")
     return (backbone[1], run.dataset.name) if backbone and whole and known else None
 

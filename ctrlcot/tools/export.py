@@ -100,7 +100,7 @@ def export_run(run: str, folder: Path, kind: str, merge: bool, plus: bool = Fals
             config = draft / "adapter_config.json"
             write_json(config, read_json(config) | {"base_model_name_or_path": name, "revision": revision})
         chat.tokenizer.save_pretrained(draft)
-        note = {"format": EXPORT_FORMAT, "reasoner": kind, "model": name, "revision": revision}
+        note = {"format": EXPORT_FORMAT, "reasoner": kind, "model": name, "revision": revision, "dtype": dtype}
         write_json(draft / EXPORT_NOTE, note | {"calibration": asdict(calibration) if plus else None})
         tag = 4 if calibration.unit == "lines" else 100
         prompt = calibration.tagged("QUESTION", tag) if kind == "bcr" else prompts.plain("QUESTION")

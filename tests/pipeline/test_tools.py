@@ -5,6 +5,7 @@ import re
 import pytest
 
 from ctrlcot import Pruner, Reasoner, UserError
+from ctrlcot.core import hardware
 from ctrlcot.tools.export import export_run
 from tests.conftest import read_jsonl, write_jsonl
 
@@ -15,8 +16,11 @@ QUESTION = "Ava has 3 pens and buys 4 more. How many pens does Ava have now?"
 def test_the_cards_own_code_gives_the_answer_that_solve_gives(finished, kind, merge, budget, monkeypatch, capsys):
     monkeypatch.chdir(finished.root)
     export_run("mine", finished / "out", kind, merge)
-    (ours,) = Reasoner.load(run="mine").solve([QUESTION], budget)
-    assert Reasoner.load("out").solve([QUESTION], budget) == [ours]
+    # The card's code only asks for the budget. And the export stays in the run's float32, whatever `auto` would be.
+    monkeypatch.setattr(hardware, "_cpu_has_bfloat16", lambda: True)
+    (ours,), exported = Reasoner.load(run="mine").solve([QUESTION], budget, limit=False), Reasoner.load("out")
+    assert exported.solve([QUESTION], budget, limit=False) == [ours]
+    assert exported._open[1].setup.dtype == "float32"
     with pytest.raises(UserError, match="budget"):
         Reasoner.load("out").solve([QUESTION], None if budget else 5, limit=False)
     with pytest.raises(UserError, match="not empty"):

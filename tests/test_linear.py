@@ -1,0 +1,44 @@
+import subprocess
+import sys
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, LlamaConfig
+
+from ctrlcot.core import linear
+
+pytestmark = pytest.mark.skipif(not linear.suits(torch.device("cpu"), torch.float32), reason="only x86 packs weights")
+
+
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize(
+    ("stored", "size"), [("bfloat16", 0.02), ("bfloat16", 1e-7), ("bfloat16", 1e6), ("float32", 1)]
+)
+def test_packed_weights_lose_nothing_even_where_float16_cannot_hold_them(stored, size, training):
+    torch.manual_seed(0)
+    weight, inputs = (torch.randn(300, 200) * size).to(getattr(torch, stored)), torch.randn(5, 200)
+    layer, wanted = torch.nn.Linear(200, 300, bias=False), inputs.double() @ weight.double().T
+    layer.weight = torch.nn.Parameter(weight, requires_grad=False)
+    linear._pack(layer, torch.float32, training, shared=False)
+    assert torch.dist(layer(inputs), wanted) < 1e-6 * wanted.norm()
+
+
+def test_a_16_bit_model_runs_in_float32_in_little_more_memory_than_its_file(tmp_path):
+    config = LlamaConfig(vocab_size=512, hidden_size=1024, intermediate_size=2048, num_hidden_layers=16)
+    with torch.device("meta"):
+        network = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).to_empty(device="cpu")
+    for weight in network.parameters():
+        weight.data.fill_(0.25)
+    network.save_pretrained(tmp_path)
+    script = f"""if True:
+        import re, transformers.models.llama.modeling_llama
+        from ctrlcot.core.models import Model
+        from ctrlcot.core.network import load_network
+        def peak():
+            return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
+        before = peak()
+        load_network(Model({str(tmp_path)!r}), "float32")
+        print(peak() - before)
+    """
+    taken = int(subprocess.check_output([sys.executable, "-c", script]))
+    assert 0.9 < taken / (tmp_path / "model.safetensors").stat().st_size < 1.6
