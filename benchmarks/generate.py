@@ -17,8 +17,7 @@ from ctrlcot.engines.base import Request, Setup
 from ctrlcot.engines.local import LocalEngine
 from ctrlcot.tools.probe import isolated
 
-_CAP = 128
-# The fastest that we found. Its SDPA attends from every token of a batch to every key, so small batches suit it.
+# Its SDPA attends from every token of a batch to every key, so it is given small batches.
 _CONTINUOUS: dict[str, dict[str, Any]] = {
     "cpu": {"max_batch_tokens": 256, "page_size": 32, "max_memory_percent": 0.4},
     "cuda": {"max_batch_tokens": 1024, "max_requests_per_batch": 128},
@@ -51,11 +50,11 @@ def _against(work: Work, ours: Outputs, peer: Outputs, peer_name: str) -> dict[s
     return row(tokens, "tokens", ours[1], peer[1] * tokens / theirs, **facts)
 
 
-def _on_cpu(name: str, given: list[Prompt], samples: int = 1) -> Rows:
+def _on_cpu(name: str, given: list[Prompt], cap: int = 128, samples: int = 1) -> Rows:
     if not peers.VLLM_PYTHON.exists():
         raise UserError("this row needs vLLM for the CPU; `make bench` installs it")
     setup = Setup(Chat(inputs.OLMO), None, hardware.resolve_dtype("auto"), Resources())
-    work = Work(setup, [Request(setup.chat.prompt_ids(prompt), _CAP) for prompt in given], samples)
+    work = Work(setup, [Request(setup.chat.prompt_ids(prompt), cap) for prompt in given], samples)
     ours, vllm = isolated(_ours, work)[0], peers.vllm(work)
     continuous = isolated(peers.generate_batch, work, _CONTINUOUS["cpu"])[0]
     return {
@@ -77,9 +76,9 @@ def on_cpu_small() -> Rows:
 
 
 def on_cpu_shared() -> Rows:
-    """Three worked examples come before each of 12 questions, and each is sampled 8 times."""
+    """Three worked examples come before each of 6 questions, and each is sampled 8 times."""
     shown = "".join(f"{p.question}\n{prompts.target(p.reference, p.gold)}\n\n" for p in inputs.gsm8k("train")[:3])
-    return _on_cpu("generate_cpu_shared", [Prompt(shown + prompt.text) for prompt in _questions(12)], 8)
+    return _on_cpu("generate_cpu_shared", [Prompt(shown + prompt.text) for prompt in _questions(6)], 64, 8)
 
 
 def on_gpu(shape: dict[str, Any] = inputs.QWEN_7B, counts: tuple[int, int] = (64, 2048), scale: float = 1) -> Rows:

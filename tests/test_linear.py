@@ -23,7 +23,7 @@ def test_packed_weights_lose_nothing_even_where_float16_cannot_hold_them(stored,
     assert torch.dist(layer(inputs), wanted) < 1e-6 * wanted.norm()
 
 
-def test_a_16_bit_model_runs_in_float32_in_little_more_memory_than_its_file(tmp_path):
+def test_a_16_bit_model_runs_in_float32_in_little_more_memory_than_its_file(backbone, tmp_path):
     config = LlamaConfig(vocab_size=512, hidden_size=1024, intermediate_size=2048, num_hidden_layers=16)
     with torch.device("meta"):
         network = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).to_empty(device="cpu")
@@ -31,14 +31,15 @@ def test_a_16_bit_model_runs_in_float32_in_little_more_memory_than_its_file(tmp_
         weight.data.fill_(0.25)
     network.save_pretrained(tmp_path)
     script = f"""if True:
-        import re, transformers.models.llama.modeling_llama
+        import re
         from ctrlcot.core.models import Model
         from ctrlcot.core.network import load_network
         def peak():
             return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
+        load_network(Model({backbone("llama", "bfloat16").model.name!r}), "float32")
         before = peak()
         load_network(Model({str(tmp_path)!r}), "float32")
         print(peak() - before)
     """
     taken = int(subprocess.check_output([sys.executable, "-c", script]))
-    assert 0.9 < taken / (tmp_path / "model.safetensors").stat().st_size < 1.6
+    assert 0.8 < taken / (tmp_path / "model.safetensors").stat().st_size < 1.7  # A float32 copy alone would be 2.

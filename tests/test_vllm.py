@@ -1,6 +1,8 @@
 """Real vLLM, in process and as a server. Run with `make test-vllm`."""
 
 import os
+import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -15,7 +17,7 @@ from ctrlcot.core import prompts
 from ctrlcot.core.chat import Chat
 from ctrlcot.core.errors import UserError
 from ctrlcot.core.models import Model
-from ctrlcot.core.stack import vllm_arguments
+from ctrlcot.core.stack import has_papers_vllm
 from ctrlcot.method.limits import write_within
 from ctrlcot.method.traces import Job
 from tests import tiny
@@ -52,13 +54,15 @@ def test_samples_follow_their_seeds_and_the_hard_limit_holds(backbone):
     assert limited == write_within(opened(generator.chat), "", jobs, [5] * 4) and limited[0].stop == "limit"
 
 
-def test_each_adapter_answers_for_itself_even_at_the_same_path(backbone, tmp_path):
+def test_each_adapter_answers_for_itself_even_at_the_same_path(backbone, tmp_path, cache):
     chat, seen = backbone("qwen2"), []
     for seed in (0, 1):
         adapter = random_adapter(chat, tmp_path, seed)
         seen.append(opened(chat, adapter, decoding=VLLM).generate(PROMPTS, CAPS, ""))
         assert seen[-1] == greedy(chat, adapter=adapter)
     assert greedy(chat) != seen[0] != seen[1]
+    moved = shutil.copytree(adapter, tmp_path.with_name("moved"))
+    assert opened(chat, moved, cache, VLLM).generate(PROMPTS, CAPS, "") == seen[1]
 
 
 def test_an_adapter_with_foreign_module_names_is_refused(backbone, tmp_path):
@@ -80,15 +84,16 @@ def test_the_openai_client_gets_the_same_tokens_from_vllms_own_server(taught, tm
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     script = (
-        "import runpy; from ctrlcot.engines.vllm import keep_on_loopback; keep_on_loopback(1); "
-        "runpy.run_module('vllm.entrypoints.openai.api_server', run_name='__main__')"
+        "from ctrlcot.engines.vllm import keep_on_loopback; keep_on_loopback(1); "
+        "from vllm.entrypoints.cli.main import main; main()"
     )
     options = f"--host 127.0.0.1 --port {port} --dtype float32 --enable-lora --enforce-eager"
-    if "swap_space" in vllm_arguments():
+    if has_papers_vllm():
         options += " --swap-space 0 --disable-frontend-multiprocessing --return-tokens-as-token-ids"
     server = subprocess.Popen(
-        [sys.executable, "-c", script, "--model", taught, *options.split()],
+        [sys.executable, "-c", script, "serve", taught, *options.split()],
         env=os.environ | {"VLLM_ALLOW_RUNTIME_LORA_UPDATING": "True"},
+        start_new_session=True,
     )
     try:
         while socket.socket().connect_ex(("127.0.0.1", port)) if server.poll() is None else pytest.fail("no server"):
@@ -99,5 +104,5 @@ def test_the_openai_client_gets_the_same_tokens_from_vllms_own_server(taught, tm
         assert served == [greedy(chat, PROMPTS[:6], caps, each) for each in (None, adapter)]
         assert served[0] != served[1] and any(stopped for _, stopped in served[0])
     finally:
-        server.kill()
+        os.killpg(server.pid, signal.SIGKILL)
         server.wait()

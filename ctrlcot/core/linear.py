@@ -1,6 +1,7 @@
 """Linear layers on an x86 processor. PyTorch's default, MKL, runs at as little as half the speed on AMD's."""
 
 import ctypes
+import math
 import mmap
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -41,7 +42,8 @@ def _fbgemm(weight: torch.Tensor, bias: torch.Tensor | None = None) -> Product:
 
 def _fits_16_bits(weight: torch.Tensor) -> bool:
     """Whether float16 loses less than float32 arithmetic does, as with nearly every bfloat16 weight."""
-    return bool(torch.dist(weight, weight.half().float()) <= torch.finfo(torch.float32).eps * weight.norm())
+    lost = math.hypot(*(torch.dist(rows, rows.half().float()) for rows in weight.split(64)))
+    return bool(lost <= torch.finfo(torch.float32).eps * weight.norm())
 
 
 def products(layer: torch.nn.Linear) -> Products:
@@ -64,10 +66,10 @@ class _Frozen(torch.autograd.Function):
 
 
 def _release(weight: torch.Tensor) -> None:
-    """Give a weight's pages back. Those of a mapped file would stay until its last tensor had gone."""
+    """Give a weight's pages back now. Those of a mapped file, or of a hole in the heap, would stay."""
     first = -(-weight.data_ptr() // mmap.PAGESIZE) * mmap.PAGESIZE
     length = (weight.data_ptr() + weight.nbytes - first) // mmap.PAGESIZE * mmap.PAGESIZE
-    if length > 0:
+    if length > 0 and weight.is_contiguous():
         ctypes.CDLL(None).madvise(ctypes.c_void_p(first), ctypes.c_size_t(length), mmap.MADV_DONTNEED)
 
 
@@ -91,8 +93,10 @@ def _pack(layer: torch.nn.Linear, dtype: torch.dtype, training: bool, shared: bo
         own = Products(partial(_onednn, weight=reordered, bias=bias), _no_gradient)
     layer.packed, layer.forward = own, partial(_apply, own) if training else own.forward
     _hollow(layer, dtype)
-    if stored.is_contiguous() and not shared:
+    if not shared:
         _release(stored)
+    if weight is not stored:
+        _release(weight)
 
 
 def _apply(own: Products, inputs: torch.Tensor) -> torch.Tensor:

@@ -27,6 +27,7 @@ def _read_packed(model: Model, dtype: torch.dtype, device: torch.device, trainin
     network = _read(model, _16_BITS.get(stored, dtype) if dtype == torch.float32 and not others else dtype, device)
     if network.dtype != dtype:
         # Buffers, such as the scale of Gemma's embeddings, are not stored, and were made in the narrow type.
+        network.config.dtype = network.config.get_text_config().dtype = dtype
         with init_empty_weights(include_buffers=False):
             buffers = dict(AutoModelForCausalLM.from_config(network.config, dtype=dtype).named_buffers())
         for name in buffers.keys() - network.state_dict().keys():

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch.distributed as dist
 from transformers import TrainingArguments
 from transformers.utils import logging
 
@@ -17,11 +18,24 @@ def hide_short_bars() -> None:
         logging.set_tqdm_hook(lambda bar, given, named: bar(*given, **named | {"delay": 5, "leave": False}))
 
 
-def vllm_arguments() -> dict[str, Any]:
+def has_papers_vllm() -> bool:
     from vllm import __version__
 
-    if __version__.startswith("0.7."):
-        # It would set 4 GB of the host's memory aside. And once requests have been pre-empted, its prefix cache
-        # can give a prompt another's keys and values (vllm#18957).
-        return {"swap_space": 0, "enable_prefix_caching": False}
-    return {}
+    return __version__.startswith("0.7.")
+
+
+def vllm_arguments() -> dict[str, Any]:
+    """vLLM 0.7 would set 4 GB of the host's memory aside.
+
+    And once requests have been pre-empted, its prefix cache can give a prompt another's keys and values (vllm#18957).
+    """
+    return {"swap_space": 0, "enable_prefix_caching": False} if has_papers_vllm() else {}
+
+
+def forestall_vllms_store(device: str) -> None:
+    """Even on one device vLLM 0.7 starts a process group, whose TCP store listens on every interface.
+
+    It keeps a group that exists already, so it is given one that lives in memory. Later releases meet in a file.
+    """
+    if has_papers_vllm() and not dist.is_initialized():
+        dist.init_process_group("nccl" if device == "cuda" else "gloo", store=dist.HashStore(), rank=0, world_size=1)

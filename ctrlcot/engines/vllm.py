@@ -3,6 +3,7 @@
 import itertools
 import os
 from collections.abc import Iterator, Sequence
+from importlib.metadata import packages_distributions
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,8 @@ _ENVIRONMENT = {
 # vLLM keeps its GPU memory until the process ends, so one engine serves all adapters of a backbone.
 _started: dict[tuple[Path, str, int], Any] = {}
 # It knows an adapter by this number alone, and would serve an earlier one if a number were used again.
-_adapter_ids: dict[str, int] = {}
+# It also refuses a number that comes with another path.
+_adapter_ids: dict[tuple[str, str], int] = {}
 _request_ids = itertools.count()
 
 
@@ -40,7 +42,8 @@ class VllmEngine:
         self.longest = longest
 
     def identity(self) -> dict[str, Any]:
-        return {"device": hardware.device(), **computed_by(["engines/vllm.py", "core/stack.py"], ["torch", "vllm"])}
+        libraries = ["torch", *packages_distributions()["vllm"]]  # A build for other hardware can have another name.
+        return {"device": hardware.device(), **computed_by(["engines/vllm.py", "core/stack.py"], libraries)}
 
     def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:
         adapter = self.setup.adapter
@@ -55,8 +58,9 @@ class VllmEngine:
 
         lora = None
         if adapter:
-            name = digest_files(adapter)
-            lora = LoRARequest(name, _adapter_ids.setdefault(name, len(_adapter_ids) + 1), str(adapter.resolve()))
+            name, path = digest_files(adapter), str(adapter.resolve())
+            number = _adapter_ids.setdefault((name, path), len(_adapter_ids) + 1)
+            lora = LoRARequest(f"{name}-{number}", number, path)
         running = {str(next(_request_ids)): index for index in range(len(requests))}
         for ticket, (prompt, cap, seed) in zip(running, requests, strict=True):
             sampling = SamplingParams(
@@ -112,15 +116,10 @@ class VllmEngine:
 
 
 def keep_on_loopback(gpus: int) -> None:
-    """Keep vLLM's sockets off the network.
+    """Keep vLLM's sockets off the network."""
+    from ctrlcot.core import stack
 
-    Even on one device vLLM 0.7 starts a process group, whose TCP store listens on every interface. It
-    keeps a group that exists already, so it is given one that lives in memory.
-    """
     os.environ.setdefault("VLLM_HOST_IP", "127.0.0.1")
     hardware.use_loopback()
-    import torch.distributed as dist
-
-    if gpus == 1 and not dist.is_initialized():
-        backend = "nccl" if hardware.device() == "cuda" else "gloo"
-        dist.init_process_group(backend, store=dist.HashStore(), rank=0, world_size=1)
+    if gpus == 1:
+        stack.forestall_vllms_store(hardware.device())
