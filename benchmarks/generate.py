@@ -81,7 +81,7 @@ def on_cpu_shared() -> Rows:
     return _on_cpu("generate_cpu_shared", [Prompt(shown + prompt.text) for prompt in _questions(6)], 64, 8)
 
 
-def on_gpu(shape: dict[str, Any] = inputs.QWEN_7B, counts: tuple[int, int] = (64, 2048), scale: float = 1) -> Rows:
+def on_gpu(shape: dict[str, Any] = inputs.QWEN_7B, counts: tuple[int, int] = (64, 1024), scale: float = 1) -> Rows:
     """Each side has a process of its own, and so the whole GPU. `generate` is too slow for the large input."""
     text, rows = inputs.RandomText(shape["vocab_size"], scale), {}
     with tempfile.TemporaryDirectory() as folder:

@@ -152,14 +152,14 @@ def _works(model: Model, dtype: str, pool: list[list[Sample]]) -> tuple[Work, Wo
     *problems, held_out = pool
     paper = [[own[number % len(own)]] for number, own in enumerate(problems)]
     fast = problems[: len(problems) // len(problems[0])]
-    return Work(model, dtype, paper, held_out[::2]), Work(model, dtype, fast, held_out[::2])
+    return Work(model, dtype, paper, held_out[1::4]), Work(model, dtype, fast, held_out[1::4])
 
 
 def on_cpu() -> Rows:
     """A problem's traces: two by Qwen2.5-7B, and its reference solution at six ratios."""
     chat, problems = Chat(inputs.OLMO), inputs.gsm8k("test")
     traces = zip(*(inputs.traces(f"gsm8k_*tokenskip{ratio}") for ratio in (1.0, 0.5)), strict=True)
-    pairs = [(long, short) for long, short in traces if long["index"] >= 800][:25]
+    pairs = [(long, short) for long, short in traces if long["index"] >= 800][:17]
     references = [problems[long["index"]].reference for long, _ in pairs]
     cut = Pruner(inputs.STOCK_BASE, inputs.OLMO, False).prune(references, inputs.RATIOS[2:])
     pool = [
@@ -170,9 +170,11 @@ def on_cpu() -> Rows:
         ]
         for (long, short), pruned in zip(pairs, cut, strict=True)
     ]
-    works = _works(inputs.OLMO, hardware.resolve_dtype("auto"), pool)
+    dtype = hardware.resolve_dtype("auto")
+    # In float32, a batch of 8 takes over 24 GB.
+    settings = list(STOCK)[1 : 3 if dtype == "float32" else None]
     with tempfile.TemporaryDirectory() as folder:
-        return _compare("train_cpu", *works, Path(folder), list(STOCK)[1:])
+        return _compare("train_cpu", *_works(inputs.OLMO, dtype, pool), Path(folder), settings)
 
 
 def _under_24_gb(work: Work, folder: Path) -> float:

@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import sysconfig
 from importlib.util import find_spec
+from pathlib import Path
 
 import torch
 
@@ -37,7 +39,8 @@ def _obstacle(driver: str) -> str:
 
 
 def has_triton(device: torch.device) -> bool:
-    """Triton serves Ampere and later, and builds its launchers with a C compiler."""
+    """Triton serves Ampere and later, and builds its launchers with a C compiler and Python's headers."""
     if device.type != "cuda" or torch.cuda.get_device_capability(device) < (8, 0) or not find_spec("triton"):
         return False
-    return any(shutil.which(name) for name in (os.environ.get("CC", "gcc"), "clang"))
+    compiler = any(shutil.which(name) for name in (os.environ.get("CC", "gcc"), "clang"))
+    return compiler and Path(sysconfig.get_path("include"), "Python.h").exists()

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from ctrlcot.core.attention import Layout, Rule
+from ctrlcot.core.console import say
 from ctrlcot.core.cuda import has_triton
 from ctrlcot.core.errors import UserError
 from ctrlcot.core.network import spare_memory
@@ -57,6 +58,8 @@ class _Batch:
         self.last: list[int] = []
         self.last_pages: list[int] = []
         width, kernel = max(row.pages_by(row.request.cap) for row in waiting), has_triton(self.device)
+        if self.device.type == "cuda" and not kernel:
+            say("Generation is slower here: Triton needs Ampere or later, a C compiler and Python's headers")
         self.pages = Pages(
             layout, (network.dtype if kernel else torch.float32, network.dtype), self.device,
             wanted=(self.slots + 1) * width, memory=spare_memory(self.device, setup.resources.memory_gb),

@@ -1,4 +1,4 @@
-"""One step's attention over pages, on a GPU. It computes what `pages.Bags` does."""
+"""One step's attention over pages, on a GPU. It computes what `Bags` does."""
 
 import torch
 import triton

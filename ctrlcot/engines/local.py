@@ -12,7 +12,7 @@ from ctrlcot.engines.base import Completion, Request, Setup
 if TYPE_CHECKING:
     from ctrlcot.core.attention import Layout
 
-_CODE = [f"engines/{name}.py" for name in ("local", "decoder", "steps", "pages", "kernel", "sampling", "stock")]
+_CODE = [f"engines/{name}.py" for name in ("local", "decoder", "steps", "pages", "bags", "kernel", "sampling", "stock")]
 
 
 class LocalEngine:

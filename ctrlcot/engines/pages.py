@@ -3,11 +3,11 @@
 import math
 import mmap
 from collections.abc import Sequence
+from contextlib import suppress
 
 import torch
-from torch.nn.functional import embedding_bag
 
-from ctrlcot.core.attention import Layout, Rule
+from ctrlcot.core.attention import Layout
 
 PAGE = 32  # tokens
 SCRATCH = 0  # The page that nobody owns, for rows that only fill up a batch.
@@ -21,7 +21,10 @@ def _zeros(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> to
     """Zeros, because a NaN would spread even with a weight of 0. Mapped ones take no memory until they are written."""
     if device.type != "cpu":
         return torch.zeros(shape, dtype=dtype, device=device)
-    return torch.frombuffer(mmap.mmap(-1, math.prod(shape) * dtype.itemsize, mmap.MAP_PRIVATE), dtype=dtype).view(shape)
+    memory = mmap.mmap(-1, math.prod(shape) * dtype.itemsize, mmap.MAP_PRIVATE)
+    with suppress(AttributeError, OSError):  # Huge pages spare most page faults, where the system has them.
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return torch.frombuffer(memory, dtype=dtype).view(shape)
 
 
 class Pages:
@@ -66,52 +69,3 @@ class Pages:
         """Whole pages, as (token, head, channel)."""
         key, value = self.keys[layer][pages].permute(0, 3, 1, 2), self.values[layer][pages].transpose(1, 2)
         return key.flatten(0, 1).to(value.dtype), value.flatten(0, 1)
-
-
-class Bags:
-    """One step's attention over pages, in plain PyTorch.
-
-    Both of attention's products are weighted sums of rows that lie scattered in memory. So is an embedding
-    bag, whose kernel reads them in place, as fast as the memory allows. It returns its sums in the table's
-    dtype, so keys must be in float32: Qwen's scores are too large to be rounded to bfloat16.
-    """
-
-    def __init__(self, pages: Pages, table: torch.Tensor, positions: torch.Tensor) -> None:
-        self.pages, self.table, self.positions = pages, table, positions
-        self._plans: dict[tuple[int, int | None], tuple[torch.Tensor, ...]] = {}
-
-    def _plan(self, heads: int, window: int | None) -> tuple[torch.Tensor, ...]:
-        """Which rows of the tables to sum. Head by head, so that shared pages are read from the processor's cache."""
-        _, _, key_heads, channels, _ = self.pages.keys.shape
-        device = self.table.device
-
-        def count(limit: int) -> torch.Tensor:
-            return torch.arange(limit, dtype=torch.int32, device=device)
-
-        age = self.positions[:, None, None] - count(self.table.shape[1] * PAGE).view(-1, PAGE)
-        hidden = (age < 0) | (age >= window) if window else age < 0
-        used = ~hidden.all(-1)
-        owner = used.nonzero()[:, 0]
-        tiles = self.table[used].int() * key_heads + count(heads)[:, None] // (heads // key_heads)
-        key_rows = (tiles[..., None] * channels + count(channels)).view(-1, channels)
-        value_rows = (tiles[..., None] * PAGE + count(PAGE)).flatten()
-        firsts = count(heads)[:, None] * len(owner) + used.sum(1).cumsum(0) - used.sum(1)
-        return owner, hidden[used], key_rows, value_rows, (firsts.flatten() * PAGE).int()
-
-    def __call__(self, layer: int, query: torch.Tensor, rule: Rule) -> torch.Tensor:
-        rows, heads, channels = query.shape
-        if (heads, rule.window) not in self._plans:
-            self._plans[heads, rule.window] = self._plan(heads, rule.window)
-        owner, hidden, key_rows, value_rows, starts = self._plans[heads, rule.window]
-        keys, values = self.pages.keys[layer].view(-1, PAGE), self.pages.values[layer].view(-1, channels)
-        weights = (query.transpose(0, 1).float() * rule.scale).contiguous().index_select(1, owner)
-        scores = embedding_bag(key_rows, keys, mode="sum", per_sample_weights=weights.view(-1, channels))
-        scores = rule.capped(scores).view(heads, -1, PAGE).masked_fill_(hidden, -torch.inf)
-        # A softmax over each row's pages, with no padding between rows.
-        owners = owner.expand(heads, -1)
-        top = scores.new_empty(heads, rows).scatter_reduce_(1, owners, scores.amax(-1), "amax", include_self=False)
-        shares = scores.sub_(top[:, owner, None]).exp_()
-        totals = scores.new_zeros(heads, rows).scatter_add_(1, owners, shares.sum(-1))
-        shares = shares.div_(totals[:, owner, None]).to(values.dtype).flatten()
-        mixed = embedding_bag(value_rows, values, starts, mode="sum", per_sample_weights=shares)
-        return mixed.view(heads, rows, channels).transpose(0, 1)

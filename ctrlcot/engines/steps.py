@@ -8,7 +8,8 @@ from typing import Any
 import torch
 
 from ctrlcot.core.attention import Rule
-from ctrlcot.engines.pages import PAGE, SCRATCH, Bags, Pages
+from ctrlcot.engines.bags import Bags
+from ctrlcot.engines.pages import PAGE, SCRATCH, Pages
 
 # A row of a step's state is its newest token, that token's position, and then its pages.
 Step = Callable[[torch.Tensor], torch.Tensor]
