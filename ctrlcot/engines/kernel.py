@@ -30,7 +30,7 @@ def _attend(
         key = tl.load(keys + tile + channel[:, None] * page + slot[None, :], channel[:, None] < channels, 0.0)
         value = tl.load(values + tile + slot[:, None] * channels + channel[None, :], channel[None, :] < channels, 0.0)
         scores = tl.dot(queries, key, input_precision="ieee") * scale
-        if softcap:
+        if softcap > 0:
             scores = softcap * (2 * tl.sigmoid(2 * scores / softcap) - 1)  # tanh
         at = number * page + slot[None, :]
         scores = tl.where((at >= first) & (at <= last), scores, -float("inf"))
