@@ -10,6 +10,8 @@ for _name, _value in {
     "VLLM_NO_USAGE_STATS": "1",
     "DVC_NO_ANALYTICS": "1",
     "TRANSFORMERS_VERBOSITY": "error",
+    # On a GPU, transformers would download and run unpinned kernels from the hub, and fail without a network.
+    "USE_HUB_KERNELS": "NO",
 }.items():
     os.environ.setdefault(_name, _value)
 

@@ -34,10 +34,10 @@ def test_the_papers_lock_holds_the_images_pytorch_and_no_address():
     assert len(locks) == 3 and not any("://" in lock for lock in locks.values())
 
 
-def test_telemetry_is_off_before_any_library_loads():
+def test_telemetry_and_kernels_from_the_hub_are_off_before_any_library_loads():
     script = """if True:
         import os, ctrlcot, huggingface_hub.constants as hub
-        print(hub.HF_HUB_DISABLE_TELEMETRY, os.environ["VLLM_NO_USAGE_STATS"])
+        print(hub.HF_HUB_DISABLE_TELEMETRY, os.environ["VLLM_NO_USAGE_STATS"], os.environ["USE_HUB_KERNELS"])
     """
     clean = {"PATH": os.environ["PATH"]}
-    assert subprocess.check_output([sys.executable, "-c", script], env=clean, text=True) == "True 1\n"
+    assert subprocess.check_output([sys.executable, "-c", script], env=clean, text=True) == "True 1 NO\n"
