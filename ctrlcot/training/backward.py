@@ -77,7 +77,8 @@ class Backward:
         labels = torch.tensor([token for s in samples for token in s.ids[s.start :]], device=self.device)
         with self._autocast():
             output = self.body(**tree.inputs, attend=tree.attend)
-        hidden = output.last_hidden_state[0].index_select(0, torch.tensor(nodes, device=self.device))
+        # On a GPU, autocast leaves a LayerNorm's output in float32.
+        hidden = output.last_hidden_state[0].index_select(0, torch.tensor(nodes, device=self.device)).to(self.dtype)
         # Logits are made for target tokens only, a chunk at a time, and each chunk is freed by its backward.
         total = torch.zeros((), device=self.device)
         chunks = [chunk.requires_grad_() for chunk in hidden.detach().split(_LOGIT_ROWS)]
