@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import click
@@ -22,7 +23,11 @@ ROWS: dict[str, dict[str, Callable[[], Rows]]] = {
         "grade": grade.run,
         "train_cpu": train.on_cpu,
     },
-    "gpu": {"train_gpu": train.on_gpu, "generate_gpu": generate.on_gpu},
+    "gpu": {
+        "train_gpu": train.on_gpu,
+        "generate_gpu": partial(generate.on_gpu, "generate_gpu", 64),
+        "generate_gpu_continuous": partial(generate.on_gpu, "generate_gpu_continuous", 256),
+    },
 }
 
 

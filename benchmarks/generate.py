@@ -1,7 +1,5 @@
 """The in-process engine against vLLM, and against transformers' `generate_batch` and `generate`."""
 
-import tempfile
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -81,15 +79,13 @@ def on_cpu_shared() -> Rows:
     return _on_cpu("generate_cpu_shared", [Prompt(shown + prompt.text) for prompt in _questions(6)], 64, 8)
 
 
-def on_gpu(shape: dict[str, Any] = inputs.QWEN_7B, counts: tuple[int, int] = (64, 1024), scale: float = 1) -> Rows:
-    """Each side has a process of its own, and so the whole GPU. `generate` is too slow for the large input."""
-    text, rows = inputs.RandomText(shape["vocab_size"], scale), {}
-    with tempfile.TemporaryDirectory() as folder:
-        setup = Setup(Chat(isolated(inputs.random_qwen, Path(folder), shape)[0]), None, shape["dtype"], Resources())
-        for name, count in zip(("generate_gpu_small", "generate_gpu"), counts, strict=True):
-            work = Work(setup, [Request(text.prompt(), len(text.output())) for _ in range(count)])
-            ours, continuous = isolated(_ours, work)[0], isolated(peers.generate_batch, work, _CONTINUOUS["cuda"])[0]
-            rows[f"{name}_continuous"] = _against(work, ours, continuous, "generate_batch")
-            if count == counts[0]:
-                rows[name] = _against(work, ours, isolated(peers.generate, work, 32)[0], "generate, batch 32")
-    return rows
+def on_gpu(name: str, count: int, shape: dict[str, Any] = inputs.QWEN_7B, scale: float = 1) -> Rows:
+    """Each side has a process of its own, and so the whole GPU. `generate` is too slow for a large input."""
+    text = inputs.RandomText(shape["vocab_size"], scale)
+    setup = Setup(Chat(inputs.random_qwen(shape)), None, shape["dtype"], Resources())
+    work = Work(setup, [Request(text.prompt(), len(text.output())) for _ in range(count)])
+    ours = isolated(_ours, work)[0]
+    if name.endswith("continuous"):
+        peer = isolated(peers.generate_batch, work, _CONTINUOUS["cuda"])[0]
+        return {name: _against(work, ours, peer, "generate_batch")}
+    return {name: _against(work, ours, isolated(peers.generate, work, 32)[0], "generate, batch 32")}

@@ -8,12 +8,16 @@ from typing import Any
 import numpy as np
 
 from ctrlcot.core import prompts
+from ctrlcot.core.cache import cache_root
 from ctrlcot.core.config import DataSource
+from ctrlcot.core.digest import digest
 from ctrlcot.core.errors import UserError
+from ctrlcot.core.files import atomic
 from ctrlcot.core.models import Model
 from ctrlcot.core.records import Problem
 from ctrlcot.data.problems import load_problems
 from ctrlcot.data.rows import read_rows
+from ctrlcot.tools.probe import isolated
 
 SMOL = Model("HuggingFaceTB/SmolLM2-135M-Instruct")
 OLMO = Model("allenai/OLMo-2-0425-1B-Instruct")
@@ -40,8 +44,16 @@ def traces(pattern: str) -> list[dict[str, Any]]:
     return [row.cells | {"output": prompts.reasoning(row.need("output"))} for file in files for row in read_rows(file)]
 
 
-def random_qwen(folder: Path, shape: dict[str, Any]) -> Model:
-    """Qwen2's architecture with random weights, and a stand-in tokenizer. It needs no download."""
+def random_qwen(shape: dict[str, Any]) -> Model:
+    """Qwen2's architecture with random weights, and a stand-in tokenizer. It is built once, and needs no download."""
+    folder = cache_root() / "benchmarks" / digest(shape)
+    if not folder.exists():
+        with atomic(folder) as draft:
+            isolated(_build_qwen, draft, shape)
+    return Model(str(folder))
+
+
+def _build_qwen(folder: Path, shape: dict[str, Any]) -> None:
     import torch
     from tokenizers import Tokenizer, models
     from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast, Qwen2Config
@@ -59,7 +71,6 @@ def random_qwen(folder: Path, shape: dict[str, Any]) -> Model:
         tokenizer_object=Tokenizer(models.BPE({"<end>": 0}, [])), eos_token="<end>", pad_token="<end>",
         chat_template="{% for message in messages %}{{ message.content }}<end>{% endfor %}",
     ).save_pretrained(folder)  # fmt: skip
-    return Model(str(folder))
 
 
 class RandomText:

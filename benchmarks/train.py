@@ -188,7 +188,7 @@ def _under_24_gb(work: Work, folder: Path) -> float:
 
 
 def on_gpu(
-    shape: dict[str, Any] = inputs.QWEN_7B, count: int = 480, scale: float = 1,
+    shape: dict[str, Any] = inputs.QWEN_7B, count: int = 192, scale: float = 1,
     settings: tuple[str, ...] = (PAPERS, "batch 8, sorted by length"),
 ) -> Rows:  # fmt: skip
     text = inputs.RandomText(shape["vocab_size"], scale)
@@ -200,7 +200,7 @@ def on_gpu(
     ]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        model = isolated(inputs.random_qwen, folder / "model", shape)[0]
+        model = inputs.random_qwen(shape)
         paper, fast = _works(model, shape["dtype"], pool)
         rows = _compare("train_gpu", paper, fast, folder, list(settings))
         if hardware.gpus():

@@ -18,18 +18,19 @@ TOY = inputs.QWEN_7B | {
 
 
 @pytest.fixture(autouse=True)
-def in_this_process(monkeypatch):
-    for module in (generate, train):
+def in_this_process(monkeypatch, tmp_path):
+    monkeypatch.setenv("CTRLCOT_CACHE_DIR", str(tmp_path))
+    for module in (generate, inputs, train):
         monkeypatch.setattr(module, "isolated", lambda function, *arguments: (function(*arguments), 0))
 
 
 @pytest.mark.skipif(not hasattr(transformers, "ContinuousBatchingConfig"), reason="the peers are the newest releases")
 def test_every_generator_writes_the_same_tokens(monkeypatch):
     monkeypatch.setitem(generate._CONTINUOUS, "cuda", {"max_batch_tokens": 64, "num_blocks": 64})
-    rows = generate.on_gpu(TOY, (3, 40), 0.05)
-    assert {name: (own["outputs"], own["same_outputs"]) for name, own in rows.items()} == {
-        "generate_gpu_small": (3, 1), "generate_gpu_small_continuous": (3, 1), "generate_gpu_continuous": (40, 1),
-    }  # fmt: skip
+    rows = generate.on_gpu("stock", 3, TOY, 0.05) | generate.on_gpu("continuous", 40, TOY, 0.05)
+    assert [(own["peer_name"], own["outputs"], own["same_outputs"]) for own in rows.values()] == [
+        ("generate, batch 32", 3, 1), ("generate_batch", 40, 1),
+    ]  # fmt: skip
 
 
 def test_our_paper_recipe_reaches_the_stock_trainers_loss():
