@@ -2,7 +2,6 @@
 
 VENV := $(or $(CTRLCOT_VENV),.venv)
 PYTHON := $(VENV)/bin/python3
-DVC := $(PYTHON) -m dvc
 CTRLCOT := $(PYTHON) -m ctrlcot
 UV := $(or $(shell command -v uv),.cache/uv/bin/uv)
 # The newest libraries, or with STACK=paper those of the image. An environment keeps the stack that it was given.
@@ -18,28 +17,28 @@ INSTALLED := $(if $(shell test -L $(VENV) && echo own),,$(VENV)/.installed-$(LOC
 VLLM_VENV := .venv-vllm$(if $(PAPER),-paper)
 IMAGE ?= ctrlcot
 MODEL_CACHE ?= $(or $(HF_HOME),$(HOME)/.cache/huggingface)
-TABLES := table1 table2 table3 table6 table7 table8 seeds_table transfer_table plus_table diagnostics
+STUDY_TABLES := table2 table7 table8 seeds_table transfer_table
+TABLES := table1 table3 table6 plus_table diagnostics $(STUDY_TABLES)
 
 export DVC_NO_ANALYTICS := 1
 
 .DEFAULT_GOAL := help
 # One DVC at a time. With -j, it is the stages that run side by side.
 .NOTPARALLEL:
-.PHONY: help setup select $(TABLES) figures report all test lint pytest test-paper test-gpu test-vllm chaos bench bench-gpu lock docker-table1
+.PHONY: help setup select train $(TABLES) figures report all test lint pytest test-paper test-gpu test-vllm chaos bench bench-gpu lock docker-table1
 
-# The stages that only check and pin their inputs go first, so that a fault there shows at once.
-define repro
-	@$(CTRLCOT) check
-	@$(DVC) repro data lpd_data backbone lpd_backbone stock_pruner
-	$(if $(filter -j%,$(MAKEFLAGS)),$(call side_by_side,$(1)),@$(DVC) repro $(1))
-endef
-side_by_side = +@mkdir -p .cache && $(CTRLCOT) rules $(1) > .cache/stages.mk && $(MAKE) -f .cache/stages.mk DVC="$(DVC)"
+repro = $(if $(filter -j%,$(MAKEFLAGS)),$(call side_by_side,$(1)),@$(CTRLCOT) repro $(1))
+side_by_side = +@mkdir -p .cache && $(CTRLCOT) repro && $(CTRLCOT) rules $(1) > .cache/stages.mk \
+	&& $(MAKE) --no-print-directory -f .cache/stages.mk CTRLCOT="$(CTRLCOT)"
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z].*## / {printf "  make %-15s %s\n", $$1, $$2}' Makefile
-	@echo "Add EXPERIMENT=name to select an experiment of params.yaml, and -j N to run N stages at once."
+	@echo "Add EXPERIMENT=name to select an experiment of experiments.yaml, and -j N to run N stages at once."
 
 setup: $(INSTALLED) ## Install everything into .venv, from the locks
+
+train: select ## Only the reasoners to ship, with no baselines or tests
+	$(call repro,train_bfr)
 
 table1: ## Table 1: CtrlCoT against the baselines
 table2: ## Table 2: the ablations
@@ -47,13 +46,13 @@ table3: ## Tables 3 and 4: the length of each tier
 table6: ## Table 6: samples and training time
 table7: ## Table 7: milder compression
 table8: ## Table 8: stronger compression
-seeds_table: ## Mean and spread, for runs that list more seeds
+seeds_table: ## Mean and spread, over the experiment's seeds
 transfer_table: ## Results on the data sets' other tests
 plus_table: ## Table 1 with the rows of ctrlcot-plus and the controls
 diagnostics: ## Budget fit, filter yields, what the pruner keeps, and CoT recovery
 
 $(TABLES): select
-	$(call repro,$@)
+	$(call repro,$(if $(filter $@,$(STUDY_TABLES)),tables@)$@)
 	@echo; cat artifacts/$@/all/$@.md
 
 figures: select ## The figures, in report/figures
@@ -74,7 +73,7 @@ docker-table1: ## Build the image, and run table1 in it on the GPUs
 		--volume "$(CURDIR):/project" --volume "$(MODEL_CACHE):/models" \
 		--env HF_TOKEN --env OPENAI_API_KEY --env EXPERIMENT $(IMAGE) make $(filter -j%,$(MAKEFLAGS)) table1
 
-test: lint pytest ## Lint, check types, and run the tests
+test: lint pytest $(if $(shell command -v nvidia-smi),test-gpu) ## Lint, check types, and run the tests, on the GPU too if there is one
 
 lint: $(INSTALLED)
 	$(PYTHON) -m ruff check .

@@ -9,9 +9,9 @@ import click
 
 from benchmarks import generate, grade, prune, train
 from benchmarks.measure import Rows
-from ctrlcot.core import hardware
-from ctrlcot.core.errors import UserError, one_line_errors
-from ctrlcot.core.files import read_json, write_json
+from ctrlcot.console import UserError, one_line_errors
+from ctrlcot.model import hardware
+from ctrlcot.store.files import read_json, write_json
 
 RESULTS = Path(__file__).with_name("results.json")
 ROWS: dict[str, dict[str, Callable[[], Rows]]] = {

@@ -9,9 +9,9 @@ from statistics import fmean
 
 import click
 
-from ctrlcot.core.chat import Vocabulary
-from ctrlcot.core.models import Model
 from ctrlcot.data.rows import read_rows
+from ctrlcot.model.chat import Vocabulary
+from ctrlcot.model.models import Model
 
 
 def _numbers(text: str) -> set[str]:

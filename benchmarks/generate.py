@@ -6,14 +6,15 @@ from typing import Any
 from benchmarks import inputs, peers
 from benchmarks.measure import Rows, agreeing, row, timed
 from benchmarks.peers import Outputs, Work
-from ctrlcot.core import hardware, prompts
-from ctrlcot.core.chat import Chat
-from ctrlcot.core.config import Resources
-from ctrlcot.core.errors import UserError
-from ctrlcot.core.records import Prompt
+from ctrlcot import task
+from ctrlcot.commands.probe import isolated
+from ctrlcot.config import Resources
+from ctrlcot.console import UserError
 from ctrlcot.engines.base import Request, Setup
 from ctrlcot.engines.local import LocalEngine
-from ctrlcot.tools.probe import isolated
+from ctrlcot.model import hardware
+from ctrlcot.model.chat import Chat
+from ctrlcot.task import Prompt
 
 # Its SDPA attends from every token of a batch to every key, so it is given small batches.
 _CONTINUOUS: dict[str, dict[str, Any]] = {
@@ -62,7 +63,7 @@ def _on_cpu(name: str, given: list[Prompt], cap: int = 128, samples: int = 1) ->
 
 
 def _questions(count: int) -> list[Prompt]:
-    return [prompts.plain(problem.question) for problem in inputs.gsm8k("train")[100 : 100 + count]]
+    return [task.plain(problem.question) for problem in inputs.gsm8k("train")[100 : 100 + count]]
 
 
 def on_cpu() -> Rows:
@@ -75,7 +76,7 @@ def on_cpu_small() -> Rows:
 
 def on_cpu_shared() -> Rows:
     """Three worked examples come before each of 6 questions, and each is sampled 8 times."""
-    shown = "".join(f"{p.question}\n{prompts.target(p.reference, p.gold)}\n\n" for p in inputs.gsm8k("train")[:3])
+    shown = "".join(f"{p.question}\n{task.target(p.reference, p.gold)}\n\n" for p in inputs.gsm8k("train")[:3])
     return _on_cpu("generate_cpu_shared", [Prompt(shown + prompt.text) for prompt in _questions(6)], 64, 8)
 
 

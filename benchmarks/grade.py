@@ -5,7 +5,7 @@ from statistics import fmean
 
 from benchmarks import inputs
 from benchmarks.measure import Rows, agreeing, row, timed
-from ctrlcot.tools.probe import isolated
+from ctrlcot.commands.probe import isolated
 
 
 def _ours(golds: list[str], outputs: list[str]) -> list[bool]:

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from ctrlcot.core import prompts
-from ctrlcot.core.cache import cache_root
-from ctrlcot.core.config import DataSource
-from ctrlcot.core.digest import digest
-from ctrlcot.core.errors import UserError
-from ctrlcot.core.files import atomic
-from ctrlcot.core.models import Model
-from ctrlcot.core.records import Problem
+from ctrlcot import task
+from ctrlcot.commands.probe import isolated
+from ctrlcot.config import DataSource
+from ctrlcot.console import UserError
 from ctrlcot.data.problems import load_problems
 from ctrlcot.data.rows import read_rows
-from ctrlcot.tools.probe import isolated
+from ctrlcot.model.models import Model
+from ctrlcot.store.cache import cache_root
+from ctrlcot.store.digest import digest
+from ctrlcot.store.files import atomic
+from ctrlcot.task import Problem
 
 SMOL = Model("HuggingFaceTB/SmolLM2-135M-Instruct")
 OLMO = Model("allenai/OLMo-2-0425-1B-Instruct")
@@ -41,7 +41,7 @@ def traces(pattern: str) -> list[dict[str, Any]]:
     files = sorted(Path(os.environ.get("CTRLCOT_DATA_DIR", "."), "traces").glob(f"{pattern}.jsonl"))
     if not files:
         raise UserError(f"this row needs $CTRLCOT_DATA_DIR/traces/{pattern}.jsonl; see docs/performance.md")
-    return [row.cells | {"output": prompts.reasoning(row.need("output"))} for file in files for row in read_rows(file)]
+    return [row.cells | {"output": task.reasoning(row.need("output"))} for file in files for row in read_rows(file)]
 
 
 def random_qwen(shape: dict[str, Any]) -> Model:
@@ -58,7 +58,7 @@ def _build_qwen(folder: Path, shape: dict[str, Any]) -> None:
     from tokenizers import Tokenizer, models
     from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast, Qwen2Config
 
-    from ctrlcot.core import hardware
+    from ctrlcot.model import hardware
 
     with torch.device(hardware.device()):
         config = Qwen2Config(**shape, eos_token_id=0, pad_token_id=0)

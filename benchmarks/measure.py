@@ -4,7 +4,7 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any, TypeVar
 
-from ctrlcot.core.errors import UserError
+from ctrlcot.console import UserError
 
 T = TypeVar("T")
 Rows = dict[str, dict[str, Any]]

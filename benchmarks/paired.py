@@ -7,8 +7,8 @@ from pathlib import Path
 
 import click
 
-from ctrlcot.core import records
 from ctrlcot.report.scores import gain, grouped
+from ctrlcot.store import records
 
 
 @click.command()
@@ -16,7 +16,7 @@ from ctrlcot.report.scores import gain, grouped
 def main(files: tuple[Path, ...]) -> None:
     """FILES are graded `traces.jsonl`. A variant's rows are named after its folder."""
     rows = {
-        f"{file.parts[-3]} {method} {strength}": traces
+        f"{file.parent.name} {method} {strength}": traces
         for file in map(Path.resolve, files)
         for (method, strength), traces in grouped(records.load(file, records.Trace)).items()
     }

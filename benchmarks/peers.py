@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.measure import timed
-from ctrlcot.core import hardware
 from ctrlcot.engines.base import Request, Setup
+from ctrlcot.model import hardware
 
 Outputs = tuple[list[list[int]], float]
 VLLM_PYTHON = Path(".venv-vllm/bin/python")

@@ -6,8 +6,8 @@ from typing import Any
 from benchmarks import inputs
 from benchmarks.measure import Rows, agreeing, row, timed
 from ctrlcot import Pruner
-from ctrlcot.core.chat import Vocabulary
-from ctrlcot.core.config import LlmLingua
+from ctrlcot.config import LlmLingua
+from ctrlcot.model.chat import Vocabulary
 from ctrlcot.pruning.stock import open_compressor
 from ctrlcot.pruning.words import words
 

@@ -11,17 +11,18 @@ import click
 
 from benchmarks.inputs import SMOL, gsm8k
 from benchmarks.measure import timed
-from ctrlcot.core import prompts, records
-from ctrlcot.core.cache import remembered
-from ctrlcot.core.chat import Vocabulary
-from ctrlcot.core.config import Dataset, DataSource
-from ctrlcot.core.files import write_jsonl
-from ctrlcot.core.records import NO_STRENGTH, Trace
+from ctrlcot import task
+from ctrlcot.config import Dataset, DataSource
 from ctrlcot.data.splits import load_splits
-from ctrlcot.method.bcr import pool
-from ctrlcot.method.traces import graded, usable
+from ctrlcot.methods.kit.traces import graded, usable
+from ctrlcot.methods.paper.bcr import pool
+from ctrlcot.model.chat import Vocabulary
 from ctrlcot.report import page
 from ctrlcot.report.scores import score
+from ctrlcot.store import records
+from ctrlcot.store.cache import Journal, remembered
+from ctrlcot.store.files import write_jsonl
+from ctrlcot.store.records import NO_STRENGTH, Trace
 
 PROBLEMS = 7473  # GSM8K's training set
 ROWS = [("Original", NO_STRENGTH), ("TokenSkip", "High"), ("CtrlCoT", "High"), ("BFR", NO_STRENGTH)]
@@ -42,7 +43,7 @@ def _seconds(times: int, folder: Path) -> dict[str, float]:
     dataset = Dataset(name="scale", train=DataSource(file=str(file)), watch=str(file), validation_size=200)
     problems = [problem for part in step("load_and_split", lambda: load_splits(dataset)).values() for problem in part]
     traces = [
-        Trace(p.id, p.question, p.gold, None, *row, prompts.target(f"{row[0]}: {p.reference}", p.gold), 90, 99, "end")
+        Trace(p.id, p.question, p.gold, None, *row, task.target(f"{row[0]}: {p.reference}", p.gold), 90, 99, "end")
         for row in ROWS
         for p in problems
     ]
@@ -52,7 +53,7 @@ def _seconds(times: int, folder: Path) -> dict[str, float]:
     step("save", lambda: records.save(stored, traces, Trace))
     step("load", lambda: len(records.load(stored, Trace)))
     for name in ("cache_write", "cache_read"):
-        step(name, lambda: len(remembered(folder, keys, enumerate)))
+        step(name, lambda: len(remembered(Journal(folder), keys, enumerate)))
     step("pool", lambda: len(pool(usable(traces, problems), vocabulary)))
     step("score", lambda: score(traces, "rules"))
     step("page", lambda: len(page.render("", [], {}, [], {"all": page.outputs_to_browse(traces)})))

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from benchmarks import inputs
 from benchmarks.measure import Rows, agreeing, row
-from ctrlcot import Pruner
-from ctrlcot.core import hardware, prompts
-from ctrlcot.core.chat import Chat
-from ctrlcot.core.config import Recipe, Resources
-from ctrlcot.core.files import read_json
-from ctrlcot.core.models import Model
-from ctrlcot.tools.probe import isolated
+from ctrlcot import Pruner, task
+from ctrlcot.commands.probe import isolated
+from ctrlcot.config import Recipe, Resources
+from ctrlcot.model import hardware
+from ctrlcot.model.chat import Chat
+from ctrlcot.model.models import Model
+from ctrlcot.store.files import read_json
 
 Sample = tuple[list[int], int]  # ids, and where the target starts
 TABLE_5 = Recipe(
@@ -92,7 +92,7 @@ def _stock(work: Work, setting: str, folder: Path) -> Outcome:
     from transformers import set_seed
     from trl import SFTConfig, SFTTrainer
 
-    from ctrlcot.core.stack import CHECKPOINTING
+    from ctrlcot.model.stack import CHECKPOINTING
     from ctrlcot.training.loop import plan_steps, trainer_arguments
 
     (batch, checkpointing), samples = STOCK[setting], work.samples
@@ -107,7 +107,7 @@ def _stock(work: Work, setting: str, folder: Path) -> Outcome:
         def _get_train_sampler(self, *_: Any) -> Any:
             return torch.utils.data.SequentialSampler(ordered)
 
-    arguments = trainer_arguments(TABLE_5, len(steps), 0, folder, hardware.device() == "cuda") | {
+    arguments = trainer_arguments(TABLE_5, len(steps), 0, folder, hardware.device() == "cuda", Resources()) | {
         "per_device_train_batch_size": batch, "gradient_accumulation_steps": 8 // batch, "max_length": None,
         CHECKPOINTING: checkpointing, "bf16": work.dtype == "bfloat16", "completion_only_loss": True,
     }  # fmt: skip
@@ -164,9 +164,9 @@ def on_cpu() -> Rows:
     cut = Pruner(inputs.STOCK_BASE, inputs.OLMO, False).prune(references, inputs.RATIOS[2:])
     pool = [
         [
-            (prompt + chat.target_ids(prompts.target(text, long["gold"])), len(prompt))
+            (prompt + chat.target_ids(task.target(text, long["gold"])), len(prompt))
             for text in [long["output"], short["output"], *pruned]
-            for prompt in [chat.prompt_ids(prompts.with_budget(long["question"], chat.count(text)))]
+            for prompt in [chat.prompt_ids(task.with_budget(long["question"], chat.count(text)))]
         ]
         for (long, short), pruned in zip(pairs, cut, strict=True)
     ]

@@ -1,5 +1,5 @@
 """`python -m ctrlcot`."""
 
-from ctrlcot.cli import main
+from ctrlcot.commands.cli import main
 
 main(prog_name="ctrlcot")

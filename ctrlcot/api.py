@@ -5,21 +5,23 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-from ctrlcot.core import prompts
-from ctrlcot.core.chat import Chat, Vocabulary
-from ctrlcot.core.config import PARAMS, Decoding, Resources, load_params, validated
-from ctrlcot.core.errors import UserError
-from ctrlcot.core.files import read_json
-from ctrlcot.core.models import Model
-from ctrlcot.core.project import ARTIFACTS, CALIBRATION, EXPORT_NOTE, LPD, folder_of, trained
-from ctrlcot.core.records import NO_STRENGTH, Problem
+from ctrlcot import task
+from ctrlcot.config import PARAMS, Decoding, Resources, load_params, validated
+from ctrlcot.console import UserError
 from ctrlcot.engines.generator import Generator
 from ctrlcot.grading import grader
-from ctrlcot.method.calibration import Calibration
-from ctrlcot.method.limits import write_within
-from ctrlcot.method.recovery import recover
-from ctrlcot.method.traces import Job, write
+from ctrlcot.methods.kit.calibration import Calibration
+from ctrlcot.methods.kit.limits import write_within
+from ctrlcot.methods.kit.traces import Job, write
+from ctrlcot.methods.paper.recovery import recover
+from ctrlcot.model.chat import Chat, Vocabulary
+from ctrlcot.model.models import Model
+from ctrlcot.model.pinning import trained
 from ctrlcot.pruning import pruner
+from ctrlcot.store.files import read_json
+from ctrlcot.store.project import ARTIFACTS, CALIBRATION, EXPORT_NOTE, LPD, made, reasoner_folder
+from ctrlcot.store.records import NO_STRENGTH
+from ctrlcot.task import Problem
 
 __all__ = ["Pruner", "Reasoner", "Solution", "UserError", "grade"]
 
@@ -71,13 +73,13 @@ class Reasoner:
             raise UserError("--plus chooses among a run's reasoners; give --run")
         settings, resources, stored = {}, Resources(), None
         if run:
-            backbone, manifest = trained(run, root)
-            kinds = ["bcr"] if plus else ["bcr", "bfr"]
-            adapters = {kind: root / folder_of(f"train_{kind}", run, plus) / "adapter" for kind in kinds}
-            if plus and not (root / folder_of("eval_bcr", run, plus)).exists():
-                raise UserError(f"`{run}` has no ctrlcot-plus reasoner; set its `plus`, and run `make plus_table`")
-            stored = read_json(root / folder_of("eval_bcr", run, plus) / CALIBRATION) if plus else None
-            settings = manifest["params"][f"experiment.runs.{run}.decoding"]
+            backbone, params = trained(run, root)
+            kinds = {"bcr": "plus"} if plus else {"bcr": "bcr", "bfr": "bfr"}
+            adapters = {kind: root / reasoner_folder(run, own) / "adapter" for kind, own in kinds.items()}
+            if plus:
+                remedy = "list `plus` under controls, and run `make plus_table`"
+                stored = read_json(made(root / reasoner_folder(run, "plus") / CALIBRATION, remedy))
+            settings = params.get(f"experiment.runs.{run}.decoding", {})
             resources = load_params(root / PARAMS).resources
         elif (note := Path(str(model), EXPORT_NOTE)).exists():
             exported = read_json(note)
@@ -108,9 +110,9 @@ class Reasoner:
             raise UserError("this is a Budget-Controlled Reasoner; give a budget")
         if budget and kind == "bfr" and not limit:
             raise UserError("this model was not trained to follow a budget, so only the limit can hold it to one")
-        budgeted = self._calibration.prompt if self._calibration else prompts.with_budget
+        budgeted = self._calibration.prompt if self._calibration else task.with_budget
         asked = [
-            budgeted(text, budget) if budget and kind == "bcr" else prompts.plain(text)
+            budgeted(text, budget) if budget and kind == "bcr" else task.plain(text)
             for text in _many("questions", questions)
         ]
         jobs = [Job(Problem("", "", ""), NO_STRENGTH, prompt, max_new_tokens) for prompt in asked]
@@ -132,8 +134,8 @@ class Reasoner:
     def _generator(self, adapter: Path | None, cap: int) -> Generator:
         if cap < 1:
             raise UserError(f"max_new_tokens must be at least 1, not {cap}")
-        if adapter and not adapter.exists():
-            raise UserError(f"{adapter} has not been trained yet; run `make table1`")
+        if adapter:
+            made(adapter, "run `make train`")
         if not self._open or self._open[0] != adapter:
             self._open = adapter, Generator.open(self._chat, adapter, self._decoding, self._resources, cap)
         return self._open[1]
@@ -165,7 +167,7 @@ class Pruner:
             experiment = load_params(root / PARAMS).experiment
             stock, first = experiment.lpd.pruner, next(iter(experiment.runs.values())).backbone
             distilled = root / ARTIFACTS / "train_pruner" / LPD / "model"
-            chosen = Model(str(distilled)) if distilled.exists() else Model.named(stock.model, stock.revision, root)
+            chosen = Model(str(distilled)) if distilled.is_dir() else Model.named(stock.model, stock.revision, root)
             backbone = Model.named(first.model, first.revision, root)
         chosen = Model(str(model)) if model else chosen
         return cls(chosen, Model(str(tokenizer)) if tokenizer else backbone or chosen, formula_safe)
@@ -174,7 +176,7 @@ class Pruner:
         """For each trace, its text at each ratio. A closing "The final answer is:" line is kept whole."""
         if wrong := [ratio for ratio in ratios if not 0 < ratio <= 1]:
             raise UserError(f"a ratio is the share kept, above 0 and at most 1, not {wrong[0]}")
-        reasonings = [prompts.reasoning(trace) for trace in _many("traces", traces)]
+        reasonings = [task.reasoning(trace) for trace in _many("traces", traces)]
         pruned = self._pruner.prune(reasonings, ratios, self._counter)
         return [
             [text + trace[len(reasoning) :] for text in texts]

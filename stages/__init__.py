@@ -1,1 +1,1 @@
-"""One short script for each stage of `dvc.yaml`."""
+"""The stages of `dvc.yaml`. Each reads its params and inputs, calls the library, and publishes."""

@@ -6,10 +6,10 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
-from ctrlcot.core.cache import Cache
-from ctrlcot.core.chat import Chat
-from ctrlcot.core.files import atomic
-from ctrlcot.core.models import Model
+from ctrlcot.model.chat import Chat
+from ctrlcot.model.models import Model
+from ctrlcot.store.cache import Cache
+from ctrlcot.store.files import atomic
 from tests import tiny
 
 ROOT = Path(__file__).parent.parent

@@ -4,10 +4,10 @@ import torch
 from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AutoModelForCausalLM
 
-from ctrlcot.core import prompts
-from ctrlcot.core.config import Decoding, Resources
-from ctrlcot.core.network import load_network
+from ctrlcot import task
+from ctrlcot.config import Decoding, Resources
 from ctrlcot.engines.generator import Generator
+from ctrlcot.model.network import load_network
 from ctrlcot.training.backward import Backward, Sample
 from tests import tiny
 
@@ -15,9 +15,9 @@ PROMPTS = [
     prompt
     for problem in tiny.problems()[::9]
     for prompt in (
-        prompts.plain(problem.question),
-        prompts.with_budget(problem.question, 5),
-        prompts.tier(problem, "Concise"),
+        task.plain(problem.question),
+        task.with_budget(problem.question, 5),
+        task.tier(problem, "Concise"),
     )
 ]
 CAPS = [3 + 7 * index % 20 for index in range(len(PROMPTS))]

@@ -7,9 +7,9 @@ from click.testing import CliRunner
 from benchmarks import generate, inputs, paired, train
 from benchmarks.measure import row
 from benchmarks.peers import Work
-from ctrlcot.core.errors import UserError
-from ctrlcot.core.records import Trace, save
+from ctrlcot.console import UserError
 from ctrlcot.engines.base import Setup
+from ctrlcot.store.records import Trace, save
 
 TOY = inputs.QWEN_7B | {
     "vocab_size": 512, "hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2,
@@ -48,7 +48,7 @@ def test_sides_that_disagree_give_no_figure():
 
 def test_rows_are_paired_by_problem_and_not_by_order(tmp_path):
     def graded(variant, verdicts):
-        file = tmp_path / variant / "grade/traces.jsonl"
+        file = tmp_path / variant / "traces.jsonl"
         save(file, [Trace(id, "", "", None, "M", "High", "", 1, 1, "end", correct=ok) for id, ok in verdicts], Trace)
         return str(file)
 

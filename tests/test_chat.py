@@ -2,19 +2,19 @@ import shutil
 
 import pytest
 
-from ctrlcot.core import prompts
-from ctrlcot.core.chat import Chat
-from ctrlcot.core.errors import UserError
-from ctrlcot.core.models import Model
-from ctrlcot.core.records import Problem, Prompt
+from ctrlcot import task
+from ctrlcot.console import UserError
+from ctrlcot.model.chat import Chat
+from ctrlcot.model.models import Model
+from ctrlcot.task import Problem, Prompt
 from tests.conftest import SMOL
 
 
 @pytest.mark.parametrize("family", ["qwen2", "llama", "smol"])
 def test_prompts_equal_the_chat_template(backbone, family):
     chat = Chat(Model(SMOL)) if family == "smol" else backbone(family)
-    prompt = prompts.with_budget("Is x != y ?", 50)
-    messages = [{"role": "system", "content": prompts.SYSTEM}, {"role": "user", "content": prompt.text + prompt.tag}]
+    prompt = task.with_budget("Is x != y ?", 50)
+    messages = [{"role": "system", "content": task.SYSTEM}, {"role": "user", "content": prompt.text + prompt.tag}]
     wanted = chat.tokenizer.apply_chat_template(
         messages, add_generation_prompt=True, return_dict=True, date_string="26 Jul 2024"
     )
@@ -35,15 +35,15 @@ def test_llama_gets_one_bos_a_fixed_date_and_all_its_stop_ids(backbone):
 def test_qwen_gets_our_system_prompt_in_place_of_its_own(backbone):
     chat = backbone("qwen2")
     text = chat.decode(chat.prompt_ids(Prompt("Hi")))
-    assert prompts.SYSTEM in text and "Qwen" not in text
+    assert task.SYSTEM in text and "Qwen" not in text
 
 
 def test_tokenskips_tag_is_a_token_for_llama_and_text_for_qwen(backbone):
     llama, qwen = backbone("llama"), backbone("qwen2")
-    tagged, plain = prompts.tokenskip("Q", 0.5), prompts.tokenskip("Q", 1.0)
+    tagged, plain = task.tokenskip("Q", 0.5), task.tokenskip("Q", 1.0)
     assert llama.prompt_ids(tagged).count(llama.end_of_turn) == llama.prompt_ids(plain).count(llama.end_of_turn) + 2
     assert "Q<|eot_id|>0.5<|eot_id|>" in qwen.decode(qwen.prompt_ids(tagged))
-    assert plain == prompts.plain("Q")
+    assert plain == task.plain("Q")
 
 
 def test_a_special_token_in_a_question_or_trace_stays_text(backbone):
@@ -80,7 +80,7 @@ def test_models_that_cannot_be_used_are_named_with_the_reason(backbone, tmp_path
 
 def test_tier_prompts_are_table_11s():
     problem = Problem("1", "<QUESTION>", "<ANSWER>", "<REFERENCE COT>")
-    concise, ultra = (" ".join(prompts.tier(problem, tier).text.split()) for tier in ("Concise", "Ultra-Concise"))
+    concise, ultra = (" ".join(task.tier(problem, tier).text.split()) for tier in ("Concise", "Ultra-Concise"))
     tail = (
         " according to the requirements. Your output should be as brief and concise as possible. Don't output any "
         r"other text. Requirements: Please reason step by step, and put your final answer within \boxed{}. "
@@ -98,6 +98,6 @@ def test_tier_prompts_are_table_11s():
 
 
 def test_rambling_after_the_answer_line_counts_as_reasoning():
-    target = prompts.target("2 + 2 = 4", "4")
-    assert prompts.reasoning(target) == "2 + 2 = 4"
-    assert prompts.reasoning(f"{target}\nWait, let me see.") == f"{target}\nWait, let me see."
+    target = task.target("2 + 2 = 4", "4")
+    assert task.reasoning(target) == "2 + 2 = 4"
+    assert task.reasoning(f"{target}\nWait, let me see.") == f"{target}\nWait, let me see."

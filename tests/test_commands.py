@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 import ctrlcot
-from ctrlcot.cli import main
+from ctrlcot.commands.cli import main
 from tests import tiny
 from tests.conftest import read_jsonl, write_jsonl
 

@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctrlcot.core.config import Dataset, DataSource, load_params, validated
-from ctrlcot.core.errors import UserError
-from ctrlcot.core.records import Problem
+from ctrlcot.config import Dataset, DataSource, load_params, validated
+from ctrlcot.console import UserError
 from ctrlcot.data.problems import load_problems
 from ctrlcot.data.splits import load_splits, split
 from ctrlcot.data.synthetic import synthetic
 from ctrlcot.grading.grader import grade
+from ctrlcot.task import Problem
 from tests.conftest import ROOT, read_jsonl, write_jsonl
 
 CLEAN = [("Café: 5, then 20; how many?", "25"), ("Two\nlines", "27")]

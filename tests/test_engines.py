@@ -1,19 +1,22 @@
+import multiprocessing
+
 import psutil
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ctrlcot.core import prompts
-from ctrlcot.core.chat import Chat
-from ctrlcot.core.errors import UserError
-from ctrlcot.core.models import Model
-from ctrlcot.core.records import Prompt
-from ctrlcot.core.tree import Tree, passes
+from ctrlcot import task
+from ctrlcot.console import UserError
 from ctrlcot.engines import decoder
+from ctrlcot.engines.apart import Apart
 from ctrlcot.engines.base import Request
 from ctrlcot.engines.pages import PAGE
 from ctrlcot.engines.sampling import choose
+from ctrlcot.model.chat import Chat
+from ctrlcot.model.models import Model
+from ctrlcot.model.tree import Tree, passes
+from ctrlcot.task import Prompt
 from tests import tiny
 from tests.conftest import SMOL
 from tests.reference import CAPS, PROMPTS, greedy, opened, random_adapter
@@ -85,7 +88,7 @@ def test_in_bfloat16_the_weights_load_as_such_and_the_adapter_stays_unmerged(tau
 
 def test_a_real_model_gives_the_same_tokens_as_transformers():
     chat = Chat(Model(SMOL))
-    given = [prompts.plain("What is 2 + 3?"), prompts.with_budget("What is 2 + 3?", 9)]
+    given = [task.plain("What is 2 + 3?"), task.with_budget("What is 2 + 3?", 9)]
     assert opened(chat).generate(given, [6, 4], "") == greedy(chat, given, [6, 4])
 
 
@@ -165,3 +168,15 @@ def test_passes_cover_every_sequence_within_the_limit(rows, limit):
     runs = [rows[run] for run in passes(rows, limit)]
     assert [row for run in runs for row in run] == rows
     assert all(len(run) == 1 or Tree(run, torch.device("cpu")).inputs["input_ids"].numel() <= limit for run in runs)
+
+
+def test_an_engine_in_its_own_process_gives_the_same_tokens_and_ends_when_closed(backbone):
+    chat = backbone("qwen2")
+    apart = Apart(opened(chat).engine)
+    requests = [Request(chat.prompt_ids(prompt), cap) for prompt, cap in zip(PROMPTS, CAPS, strict=True)]
+    for _ in range(2):
+        assert [completion for _, completion in sorted(apart.generate(requests))] == greedy(chat)
+    apart.close()
+    with pytest.raises(UserError, match="process ended"):
+        list(Apart(None).generate(requests))
+    assert not [child for child in multiprocessing.active_children() if child is apart._process]

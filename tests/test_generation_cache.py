@@ -2,10 +2,10 @@ import shutil
 
 import pytest
 
-from ctrlcot.core import digest
-from ctrlcot.core.chat import Chat
-from ctrlcot.core.models import Model
 from ctrlcot.engines import decoder
+from ctrlcot.model.chat import Chat
+from ctrlcot.model.models import Model
+from ctrlcot.store import digest
 from tests.reference import CAPS, PROMPTS, greedy, opened, random_adapter
 
 

@@ -5,11 +5,12 @@ from statistics import fmean
 import pytest
 import torch
 
-from ctrlcot.core import hardware, prompts
-from ctrlcot.core.records import Example
+from ctrlcot import task
 from ctrlcot.engines import decoder
 from ctrlcot.engines.base import Request
+from ctrlcot.model import hardware
 from ctrlcot.pruning.classifier import Classifier
+from ctrlcot.store.records import Example
 from ctrlcot.training.adapters import tokenize
 from tests import tiny
 from tests.reference import CAPS, PROMPTS, greedy, opened, our_step, plain, random_adapter, single_passes
@@ -82,7 +83,7 @@ def test_the_gradient_is_that_of_single_passes_on_the_cpu(backbone, family):
 
 
 def test_a_trained_adapter_writes_its_target_and_stops(backbone, cache):
-    chat, example = backbone("qwen2"), Example("1", prompts.plain("How many?"), "So the sum is 7.")
+    chat, example = backbone("qwen2"), Example("1", task.plain("How many?"), "So the sum is 7.")
     trained = train(chat, cache, [example], "auto", epochs=60, learning_rate=2e-2)
     (output,) = opened(chat, trained.adapter, decoding={"dtype": "auto"}).generate([example.prompt], [30], "")
     assert (chat.decode(output.ids), output.stopped) == (example.target, True)

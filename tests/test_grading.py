@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctrlcot.core.errors import UserError
+from ctrlcot.console import UserError
 from ctrlcot.grading import grader, symbolic
 from ctrlcot.grading.extract import boxes, extract_answer
 from ctrlcot.grading.grader import grade

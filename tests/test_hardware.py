@@ -1,9 +1,13 @@
+from contextlib import nullcontext
+from types import SimpleNamespace
+
 import pytest
 import torch
 
-from ctrlcot.core import hardware
-from ctrlcot.core.errors import UserError
-from ctrlcot.core.network import load_network
+from ctrlcot.console import UserError
+from ctrlcot.model import hardware
+from ctrlcot.model.fit import require_room
+from ctrlcot.model.network import load_network
 from ctrlcot.pruning.classifier import Classifier
 
 
@@ -43,3 +47,18 @@ def test_a_gpu_that_pytorch_cannot_use_stops_the_run(cuda, message, backbone, ti
     for load in (lambda: load_network(model, "float32"), lambda: Classifier(tiny_pruner)):
         with pytest.raises(UserError, match=message):
             load()
+
+
+@pytest.mark.parametrize(
+    ("billions", "card_gb", "dtype", "needed"),
+    [(7.6, 24, "auto", None), (14.8, 40, "auto", None), (14.8, 24, "auto", 33), (7.6, 24, "float32", 34)],
+)
+def test_the_memory_check_passes_the_papers_settings_and_refuses_what_cannot_fit(
+    billions, card_gb, dtype, needed, monkeypatch
+):
+    monkeypatch.setattr(hardware, "gpus", lambda: [hardware.Gpu("0", "GPU-0", "Test", card_gb * 2**30, 8.9, "580")])
+    model = SimpleNamespace(name="Qwen", parameters=lambda: billions * 1e9)
+    with (
+        pytest.raises(UserError, match=f"about {needed} GB, and the GPU has {card_gb} GB") if needed else nullcontext()
+    ):
+        require_room(model, dtype)

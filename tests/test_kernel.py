@@ -8,9 +8,9 @@ from itertools import product
 import pytest
 import torch
 
-from ctrlcot.core.attention import Layout, Rule
 from ctrlcot.engines.bags import Bags
 from ctrlcot.engines.pages import PAGE, Pages
+from ctrlcot.model.attention import Layout, Rule
 from tests.conftest import ROOT
 
 triton = pytest.importorskip("triton")

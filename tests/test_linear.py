@@ -5,7 +5,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, LlamaConfig
 
-from ctrlcot.core import linear
+from ctrlcot.model import linear
 
 pytestmark = pytest.mark.skipif(not linear.suits(torch.device("cpu"), torch.float32), reason="only x86 packs weights")
 
@@ -32,8 +32,8 @@ def test_a_16_bit_model_runs_in_float32_in_little_more_memory_than_its_file(back
     network.save_pretrained(tmp_path)
     script = f"""if True:
         import re
-        from ctrlcot.core.models import Model
-        from ctrlcot.core.network import load_network
+        from ctrlcot.model.models import Model
+        from ctrlcot.model.network import load_network
         def peak():
             return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
         load_network(Model({backbone("llama", "bfloat16").model.name!r}), "float32")

@@ -1,19 +1,21 @@
 """The method on a scripted engine whose answers are known, so that each filter can be checked exactly."""
 
 import re
+from types import SimpleNamespace
 
 import pytest
 
-from ctrlcot.core import prompts
-from ctrlcot.core.config import Resources
-from ctrlcot.core.errors import UserError
-from ctrlcot.core.records import Problem
+from ctrlcot import task
+from ctrlcot.config import Resources
+from ctrlcot.console import NoSamples
 from ctrlcot.engines.base import Setup
 from ctrlcot.engines.generator import Generator
-from ctrlcot.method import baselines, bcr, bfr, dag, hra, lpd
-from ctrlcot.method.calibration import Calibration
-from ctrlcot.method.recovery import recover
-from ctrlcot.method.traces import graded, usable
+from ctrlcot.methods import tokenskip, truncation
+from ctrlcot.methods.kit.calibration import Calibration
+from ctrlcot.methods.kit.traces import graded, plain, usable
+from ctrlcot.methods.paper import ablations, bcr, bfr, dag, hra, lpd
+from ctrlcot.methods.paper.recovery import recover
+from ctrlcot.task import Problem
 
 A = [Problem(f"a{n}", f"Problem {n}?", str(n), "reference") for n in (1, 2, 3)]
 B = [Problem(f"b{n}", f"Problem {n}?", str(n), "reference") for n in (4, 5)]
@@ -21,7 +23,7 @@ B = [Problem(f"b{n}", f"Problem {n}?", str(n), "reference") for n in (4, 5)]
 
 def trace(length, answer):
     """Reasoning of exactly this many tokens, and then the answer line."""
-    return prompts.target("z" * length, str(answer))
+    return task.target("z" * length, str(answer))
 
 
 def number(pattern, prompt):
@@ -43,6 +45,21 @@ def scripted(backbone):
                 yield index, setup.finish(chat.target_ids(self.script(int(number(r"Problem (\d+)", text)), text))[:cap])
 
     return lambda script: Generator(setup, Engine(script))
+
+
+def lab_of(model, traces=None, **params):
+    """Its pruner keeps the start of a text, in capitals if it is the stock one. Its training gives `model` back."""
+
+    def prune(texts, ratios, stock=False):
+        return [[(text.upper() if stock else text)[: round(ratio * len(text))] for ratio in ratios] for text in texts]
+
+    trained = []
+    return SimpleNamespace(
+        params=SimpleNamespace(**params), vocabulary=model.chat, problems={"a": A, "b": B}.get,
+        traces=(traces or {}).get, prune=prune,
+        llmlingua=lambda jobs: [prune([text], [ratio])[0][0] for text, ratio in jobs],
+        train=lambda examples: trained.append(examples) or model, trained=trained,
+    )  # fmt: skip
 
 
 def tier_of(prompt):
@@ -85,12 +102,9 @@ def test_the_generator_trains_on_every_ratio_with_the_answer_unpruned(scripted):
     backbone = scripted(tiers)
     seeds = usable(hra.abstract(backbone, A, B, 100), A)
 
-    def prune(texts, ratios, _):
-        return [[text[: round(ratio * len(text))] for ratio in ratios] for text in texts]
-
-    examples = dag.generator_examples(dag.prune_seeds(prune, seeds, [0.3, 1.0], backbone.chat))
+    examples = dag.examples(dag.prune_seeds(lab_of(backbone), seeds, [0.3, 1.0]))
     assert [(e.id, e.prompt, e.target) for e in examples] == [
-        (f"a{n}", prompts.with_ratio(f"Problem {n}?", ratio), trace(length, n))
+        (f"a{n}", task.with_ratio(f"Problem {n}?", ratio), trace(length, n))
         for n in (1, 3)
         for ratio, length in [(0.3, 3), (1.0, 10)]
     ]
@@ -102,13 +116,37 @@ def test_the_pool_is_d_bs_distinct_correct_traces_each_tagged_with_its_length(sc
         return trace(round(10 * ratio), n + ((n, ratio) == (4, 0.3)))
 
     backbone = scripted(tiers)
-    traces = hra.abstract(backbone, A, B, 100) + dag.align(scripted(generator), B, [0.3, 0.6, 1.0], 100)
+    traces = hra.abstract(backbone, A, B, 100) + dag.align(
+        lab_of(backbone, ratios=[0.3, 0.6, 1.0], cap=100), scripted(generator)
+    )
     wanted = {4: [6, 10, 20, 30], 5: [3, 6, 10, 30, 40]}
     pool = bcr.pool(usable(traces, B), backbone.chat)
     assert len(pool) == 9
     assert {(e.prompt, e.target) for e in pool} == {
-        (prompts.with_budget(f"Problem {n}?", length), trace(length, n)) for n in wanted for length in wanted[n]
+        (task.with_budget(f"Problem {n}?", length), trace(length, n)) for n in wanted for length in wanted[n]
     }
+
+
+@pytest.mark.parametrize(
+    ("without", "generators_targets", "pooled"),
+    [
+        (None, {"z" * 5}, {"z" * 40, "z" * 30, "z" * 20, "z" * 10, "qq"}),
+        ("hra", {"x" * 3}, {"x" * 6, "qq"}),
+        ("lpd", {"Z" * 5}, {"z" * 40, "z" * 30, "z" * 20, "z" * 10, "qq"}),
+        ("dag", set(), {"z" * 40, "z" * 30, "z" * 20, "z" * 10, "z" * 5}),
+    ],
+)
+def test_each_ablation_leaves_out_its_own_part_and_nothing_else(scripted, without, generators_targets, pooled):
+    """The tiers are made of z, the backbone's plain traces of x, and the generator's of q."""
+    own = graded(plain(scripted(lambda n, _: task.target("x" * 6, str(n))), "Original", A + B, 100))
+    traces = {"hra": hra.abstract(scripted(tiers), A, B, 100), "own_traces": own}
+    lab = lab_of(scripted(lambda n, _: task.target("qq", str(n))), traces, ratios=[0.5], cap=100)
+    pool = ablations.examples(lab, without)
+    assert {task.reasoning(sample.target) for sample in pool} == pooled and {sample.id for sample in pool} == {
+        "b4",
+        "b5",
+    }
+    assert {task.reasoning(sample.target) for examples in lab.trained for sample in examples} == generators_targets
 
 
 def test_bfr_takes_the_shortest_correct_trace_not_the_smallest_budget(scripted):
@@ -126,12 +164,13 @@ def test_bfr_takes_the_shortest_correct_trace_not_the_smallest_budget(scripted):
     reasoner = scripted(script)
     shortest = bfr.shortest_correct(reasoner, A, [40, 10, 30, 20], 400)
     assert [(t.id, t.budget, t.tokens) for t in shortest] == [("a1", 30, 19), ("a3", 40, 49)]
-    assert [(e.prompt, e.target) for e in bfr.examples(shortest)] == [
-        (prompts.plain("Problem 1?"), trace(19, 1)),
-        (prompts.plain("Problem 3?"), trace(49, 3)),
+    generated, lab = reasoner.work["tokens_generated"], lab_of(reasoner, bfr_budgets=[10, 20, 30, 40], cap=400)
+    assert [(e.prompt, e.target) for e in bfr.examples(lab, reasoner)] == [
+        (task.plain("Problem 1?"), trace(19, 1)),
+        (task.plain("Problem 3?"), trace(49, 3)),
     ]
     in_full = sum(min(400, length + 12) for row in table.values() for length, _ in row.values())
-    assert reasoner.work["tokens_generated"] < in_full - 200
+    assert generated < in_full - 200
 
 
 def test_calibration_inverts_the_length_curve_within_the_grid_and_says_what_lies_outside(scripted, capsys):
@@ -139,7 +178,7 @@ def test_calibration_inverts_the_length_curve_within_the_grid_and_says_what_lies
     lengths = {"short": 1, "between": 50, "long": 500}
     calibration = Calibration().measured(reasoner, A, [40, 10, 20], 200)
     assert [calibration.tag_for(length) for length in lengths.values()] == [10, 25, 40]
-    assert calibration.prompt("Q", 50) == prompts.with_budget("Q", 25)
+    assert calibration.prompt("Q", 50) == task.with_budget("Q", 25)
     calibration.report(lengths)
     said = capsys.readouterr().err
     assert re.findall(r"(\w+): no budget gave", said) == ["short", "long"] and "10 to 40 gave 20 to 80 tokens" in said
@@ -148,27 +187,27 @@ def test_calibration_inverts_the_length_curve_within_the_grid_and_says_what_lies
 
 def test_truncation_cuts_original_at_the_scaled_cap(scripted):
     backbone = scripted(lambda n, _: "z" * (25 * n) + f"={n}")
-    original = baselines.plain(backbone, "Original", A, 100)
-    cut = graded([baselines.truncate(t, "Truncation", "High", 100, backbone.chat) for t in original])
+    original = plain(backbone, "Original", A, 100)
+    cut = graded([truncation.truncate(t, "Truncation", "High", 100, backbone.chat) for t in original])
     assert [(t.tokens, t.stop, t.correct) for t in cut] == [(27, "end", True), (50, "cap", False), (50, "cap", False)]
 
 
 def test_lc_prompt_asks_for_the_share_to_remove():
-    assert "reduce 30% of the words" in prompts.lc_prompt("Q", 0.7).tag
+    assert "reduce 30% of the words" in task.lc_prompt("Q", 0.7).tag
 
 
 def test_tokenskip_draws_one_ratio_for_each_correct_trace(scripted):
     many = [Problem(str(n), f"Problem {n}?", str(n)) for n in range(300)]
-    own = usable(graded(baselines.plain(scripted(lambda n, _: trace(10, n + (n % 3 == 0))), "Original", many, 50)))
+    own = usable(graded(plain(scripted(lambda n, _: trace(10, n + (n % 3 == 0))), "Original", many, 50)))
 
-    def compress(jobs):
-        return [text[: round(ratio * len(text))] for text, ratio in jobs]
+    def drawn(traces):
+        return tokenskip.examples(lab_of(scripted(None), {"own_traces": traces}, tokenskip_ratios=[0.5, 1.0], seed=0))
 
-    examples = baselines.tokenskip_examples(compress, own, [0.5, 1.0], 0)
+    examples = drawn(own)
     assert len(examples) == 200
     assert {(e.prompt.tag, e.target.count("z")) for e in examples} == {("<|eot_id|>0.5<|eot_id|>", 5), ("", 10)}
     assert 80 < sum(not e.prompt.tag for e in examples) < 120
-    assert baselines.tokenskip_examples(compress, own[50:], [0.5, 1.0], 0) == examples[50:]
+    assert drawn(own[50:]) == examples[50:]
 
 
 def test_teacher_traces_stop_once_there_are_enough(scripted):
@@ -190,11 +229,11 @@ def test_recovery_is_judged_against_the_compressed_answer(scripted):
     [
         (lambda g: hra.abstract(g, A, B, 50), "HRA's answer filter kept 0 of 11: 0 hit the cap.*raise hra_cap"),
         (lambda g: hra.abstract(g, A, B, 2), "11 hit the cap"),
-        (lambda g: dag.align(g, B, [0.5], 50), "DAG's answer filter kept 0 of 2.*train_size"),
+        (lambda g: dag.align(lab_of(g, ratios=[0.5], cap=50), g), "DAG's answer filter kept 0 of 2.*train_size"),
         (lambda g: bfr.shortest_correct(g, A, [10], 50), "BFR's answer filter kept 0 of 3.*train_size"),
         (lambda g: lpd.teacher_traces(g, A, 2, 50), "kept 0 of 3.*lpd.backbone"),
     ],
 )
 def test_a_filter_that_keeps_nothing_says_why_and_what_to_change(scripted, step, remedy):
-    with pytest.raises(UserError, match=remedy):
+    with pytest.raises(NoSamples, match=remedy):
         step(scripted(lambda n, _: trace(5, 0)))

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import subprocess
@@ -16,10 +17,34 @@ def test_a_wheel_carries_the_repositorys_own_pipeline_into_a_new_project(tmp_pat
     subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}, check=True)
     project = tmp_path / "new"
     assert (project / "ctrlcot/from_the_wheel.txt").exists() and not (project / "ctrlcot/template").exists()
-    for name in ("dvc.yaml", "Makefile", "stages/hra.py", "ctrlcot/report/page.html", ".dvc/config"):
+    for name in (
+        "dvc.yaml",
+        "Makefile",
+        "stages/paper.py",
+        "methods/__init__.py",
+        "ctrlcot/report/page.html",
+        ".dvc/config",
+    ):
         assert (project / name).read_bytes() == (ROOT / name).read_bytes()
-    subprocess.run(["stages/harness/run", "data", "mine"], cwd=project, check=True)
+    subprocess.run(["stages/harness/run", "inputs:data", "mine"], cwd=project, check=True)
     assert (project / "artifacts/data/mine/test.jsonl").exists()
+
+
+def test_imports_point_down_the_layers():
+    layers = "__main__ commands __init__ api report methods pruning training engines data grading"
+    layers += " model store task config console"
+    rank = {name: number for number, name in enumerate(layers.split())}
+    command = [sys.executable, "-m", "ruff", "analyze", "graph", "--quiet", "ctrlcot", "stages"]
+    graph = json.loads(subprocess.check_output(command, cwd=ROOT))
+    edges = [
+        (Path(file), Path(other)) for file, others in graph.items() for other in others if file.startswith("ctrlcot/")
+    ]
+
+    def place(file):
+        return rank[Path(file.parts[1]).stem] if file.parts[0] == "ctrlcot" else -1
+
+    assert len(edges) > 300
+    assert [edge for edge in edges if place(edge[0]) > place(edge[1])] == []
 
 
 def test_the_dockerfile_passes_hadolint():

@@ -7,10 +7,10 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from ctrlcot.cli import main
-from ctrlcot.core.config import load_params
-from ctrlcot.tools.graph import make_rules
-from ctrlcot.tools.preflight import select_experiment
+from ctrlcot.commands.cli import main
+from ctrlcot.commands.experiments import select_experiment
+from ctrlcot.commands.graph import make_rules
+from ctrlcot.config import load_params, read_yaml
 from tests.conftest import ROOT
 from tests.server import serving
 
@@ -19,7 +19,7 @@ from tests.server import serving
 def params(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    shutil.copy(ROOT / "params.yaml", tmp_path)
+    shutil.copy(ROOT / "experiments.yaml", tmp_path)
     select_experiment("demo")
     return tmp_path / "params.yaml"
 
@@ -30,12 +30,27 @@ def refusal(*arguments):
     return result.output
 
 
-def test_every_experiment_validates_and_selecting_it_changes_one_line(params):
-    before = params.read_text().splitlines()
-    for name in load_params().experiments:
+def test_selecting_an_experiment_loses_no_edit(params):
+    params.write_text(
+        params.read_text().replace("hra_cap: 192", "hra_cap: 99").replace("concurrency: 8", "concurrency: 3")
+    )
+    select_experiment("demo")
+    assert load_params().experiment.runs["demo"].hra_cap == 99
+    select_experiment("paper")
+    select_experiment(list(read_yaml(params.with_name("experiments.yaml"))["experiments"])[-1])
+    assert (load_params().experiment.runs["demo"].hra_cap, load_params().resources.concurrency) == (99, 3)
+
+    select_experiment("demo")
+    stored = params.with_name("experiments.yaml")
+    stored.write_text(stored.read_text().replace("hra_cap: 192", "hra_cap: 77"))
+    select_experiment("demo")
+    assert load_params().experiment.runs["demo"].hra_cap == 77
+
+
+def test_every_experiment_can_be_selected(params):
+    for name in read_yaml(ROOT / "experiments.yaml")["experiments"]:
         select_experiment(name)
-        assert load_params().experiment.name == name
-        assert set(params.read_text().splitlines()) - set(before) <= {f"experiment: *experiment-{name}"}
+        assert load_params().experiment.name == name and "&" not in params.read_text()
     assert "has no experiment `papr`; use demo, " in refusal("select", "papr")
 
 
@@ -47,23 +62,36 @@ def test_the_papers_graph_resolves_for_every_target(params, monkeypatch):
     runs = load_params().experiment.runs
     assert len(runs) == 6 and runs["qwen7b-gsm8k"].budgets == {"High": 125, "Mid": 150, "Low": 175}
     table1, everything = (set(make_rules([target]).split("\n")[0].split()[2:]) for target in ("table1", "report"))
-    assert {f"{stage}@{run}" for stage in ("hra", "eval_bfr", "eval_tokenskip") for run in runs} < table1
-    assert {"ablations@qwen7b-math", "table2", "table8", "figures", "recover@qwen3b-math"} < everything - table1
+    assert {f"{stage}@{run}" for stage in ("hra", "eval_bfr", "original") for run in runs} < table1
+    assert {
+        "ablations@qwen7b-math-lpd",
+        "tables@table2",
+        "sweeps@qwen14b-math-mild",
+        "figures",
+        "recover@qwen3b-math",
+    } < everything - table1
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("hra_cap: 2048", "hra_cap: 2048\n      ratio: [1]", "runs.demo: unknown key `ratio`; did you mean `ratios`?"),
-        ("&paper-ratios [0.3,", "&paper-ratios [1.5,", "ratios.0: Input should be less than or equal to 1, not 1.5"),
-        ("&paper-ratios [0.3,", "&paper-ratios [0.4,", "listed twice"),
+        ("hra_cap: 192", "hra_cap: 192\n      ratio: [1]", "runs.demo: unknown key `ratio`; did you mean `ratios`?"),
+        (" ratios: [0.3,", " ratios: [1.5,", "ratios.0: Input should be less than or equal to 1, not 1.5"),
+        (" ratios: [0.3,", " ratios: [0.4,", "listed twice"),
         ("budgets: {High: 8,", "budgets: {High: 0,", "a budget is a positive whole number"),
         ("strengths: [High, Mid", "strengths: [Hi, Mid", "'High', 'Mid'"),
-        ("teacher: *rules", "teacher: *gpt-4", "needs a key; set OPENAI_API_KEY"),
-        ("teacher: *rules", "teacher: {model: gpt-4, key_variable: sk-secret}", "key_variable"),
-        ("backbone: *smollm2-135m", "backbone: {<<: *hub, model: .}", "DVC must watch it"),
+        ("model: rules", "model: gpt-4", "needs a key; set OPENAI_API_KEY"),
+        ("model: rules", "model: gpt-4, key_variable: sk-secret", "key_variable"),
+        ("model: HuggingFaceTB/SmolLM2-135M-Instruct", "model: .", "DVC must watch it"),
         ("train: {synthetic: 400}", "train: {file: mine.csv}", "add `watch: mine.csv`"),
-        ("experiment: *experiment-demo", "experiment: *experiment-none", "not valid YAML"),
+        ("name: demo", "name: *none", "not valid YAML"),
+        ("runs: [demo]", "runs: [dmeo]", "ablations.runs names `dmeo`, which is no run; use demo"),
+        ("strengths: [Low-, Low--]", "strengths: []", "needs `mild.strengths`"),
+        (
+            "trained: [tokenskip]",
+            "trained: [tokenskp]",
+            "write a method of that name in methods/, or use chain-of-draft",
+        ),
     ],
 )
 def test_bad_params_give_one_line_with_the_cause(params, old, new, message):

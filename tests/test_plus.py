@@ -10,24 +10,23 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctrlcot.core import prompts
-from ctrlcot.core.chat import Chat
-from ctrlcot.core.config import Resources, Switches
-from ctrlcot.core.models import Model
-from ctrlcot.core.records import Problem, Trace
+from ctrlcot import task
+from ctrlcot.config import Resources, Switches
 from ctrlcot.engines.base import Setup
 from ctrlcot.engines.generator import Generator
 from ctrlcot.grading.steps import false_steps
-from ctrlcot.method import hra
-from ctrlcot.method.calibration import Calibration
-from ctrlcot.method.countdown import counted_down, trained_range
-from ctrlcot.method.limits import write_within
-from ctrlcot.method.traces import Job, graded, sound, write
-from ctrlcot.method.working import workings
+from ctrlcot.methods import plus
+from ctrlcot.methods.kit.calibration import Calibration
+from ctrlcot.methods.kit.limits import write_within
+from ctrlcot.methods.kit.traces import Job, graded, sound, write
+from ctrlcot.methods.paper import hra
+from ctrlcot.methods.plus import counted_down, trained_range, workings
+from ctrlcot.model.chat import Chat
+from ctrlcot.model.models import Model
 from ctrlcot.pruning.formulas import cut_whole
 from ctrlcot.pruning.words import NUMBER, words
-from stages import pool_plus
-from stages.harness.variants import Variant
+from ctrlcot.store.records import Trace
+from ctrlcot.task import Problem
 from tests.conftest import SMOL, read_jsonl
 
 PROBLEM = Problem("p", "How many?", "58", "the reference")
@@ -46,22 +45,22 @@ def scripted(chat, script):
 
 def limited(chat, reply, limit, answer="\\frac{5}{8}}$ and more\nrambling"):
     generator = scripted(chat, lambda prompt, _: answer if prompt.endswith("\\boxed{") else reply)
-    return write_within(generator, "", [Job(PROBLEM, "", prompts.plain("Q"), 500)], [limit])[0]
+    return write_within(generator, "", [Job(PROBLEM, "", task.plain("Q"), 500)], [limit])[0]
 
 
 def test_the_limit_closes_the_reasoning_between_words_and_takes_the_models_answer(backbone):
-    chat, reply = backbone("qwen2"), prompts.target("So the sum is 123.45 pens", "7")
+    chat, reply = backbone("qwen2"), task.target("So the sum is 123.45 pens", "7")
     whole = chat.count("So the sum is 123.45 pens")
     assert (limited(chat, reply, whole).output, limited(chat, reply, whole).stop) == (reply, "end")
     for extra in ("1", "123", "123.", "123.4"):
         cut = limited(chat, reply, chat.count(f"So the sum is {extra}"))
-        assert (cut.output, cut.stop) == (prompts.target("So the sum is", "\\frac{5}{8}"), "limit")
+        assert (cut.output, cut.stop) == (task.target("So the sum is", "\\frac{5}{8}"), "limit")
     thought = limited(chat, "<think>\nSo the sum is" + " 7" * 99, 30)
-    assert prompts.reasoning(thought.output).endswith("7\n</think>") and thought.tokens <= 30
+    assert task.reasoning(thought.output).endswith("7\n</think>") and thought.tokens <= 30
 
 
 @given(
-    st.lists(st.sampled_from(["so ", "12", ".", "\n", "日", "<think>", prompts.ANSWER_MARK, "}"]), max_size=40).map(
+    st.lists(st.sampled_from(["so ", "12", ".", "\n", "日", "<think>", task.ANSWER_MARK, "}"]), max_size=40).map(
         "".join
     ),
     st.integers(1, 30),
@@ -69,8 +68,8 @@ def test_the_limit_closes_the_reasoning_between_words_and_takes_the_models_answe
 )
 def test_no_output_reasons_past_its_limit(backbone, reply, limit, answer):
     chat = backbone("qwen2")
-    trace = limited(chat, reply, limit, answer.replace(prompts.ANSWER_MARK, ""))
-    assert chat.count(prompts.reasoning(trace.output)) == trace.tokens <= limit
+    trace = limited(chat, reply, limit, answer.replace(task.ANSWER_MARK, ""))
+    assert chat.count(task.reasoning(trace.output)) == trace.tokens <= limit
 
 
 def written(output):
@@ -78,9 +77,9 @@ def written(output):
 
 
 def test_a_countdown_numbers_the_lines_left_and_never_enters_a_formula():
-    sample = counted_down(written(prompts.target("First:\r\n\n  \\[\n50 + 8\n\\]\n \nSo 58.", "58")))
-    assert sample.prompt == prompts.with_lines("How many?", 3)
-    assert sample.target == prompts.target("[3] First:\n[2] \\[\n50 + 8\n\\]\n[1] So 58.\n[0]", "58")
+    sample = counted_down(written(task.target("First:\r\n\n  \\[\n50 + 8\n\\]\n \nSo 58.", "58")))
+    assert sample.prompt == task.with_lines("How many?", 3)
+    assert sample.target == task.target("[3] First:\n[2] \\[\n50 + 8\n\\]\n[1] So 58.\n[0]", "58")
     assert trained_range([sample, counted_down(written("so\n" * 11))]) == [1, 2, 4, 8, 11]
     assert trained_range([counted_down(written("so\n" * 4))]) == [1, 2, 4]
 
@@ -90,15 +89,15 @@ def test_a_countdown_numbers_the_lines_left_and_never_enters_a_formula():
 )
 def test_a_countdown_loses_no_text_and_runs_from_the_number_asked_for_to_zero(text):
     sample = counted_down(written(text))
-    parts = re.split(r"(?m)^\[(\d+)\]", prompts.reasoning(sample.target))
+    parts = re.split(r"(?m)^\[(\d+)\]", task.reasoning(sample.target))
     marks = [int(mark) for mark in parts[1::2]]
-    assert sample.prompt == prompts.with_lines("How many?", marks[0]) and marks == [*range(marks[0], -1, -1)]
+    assert sample.prompt == task.with_lines("How many?", marks[0]) and marks == [*range(marks[0], -1, -1)]
     assert "".join(parts[::2]).split() == text.split()
 
 
 def test_calibration_mixes_two_numbers_of_lines_to_reach_a_length_between_them(backbone):
     def script(prompt, _):
-        return prompts.target("z" * 5 * int(re.search(r"exactly (\d+) lines", prompt)[1]) ** 2, "58")
+        return task.target("z" * 5 * int(re.search(r"exactly (\d+) lines", prompt)[1]) ** 2, "58")
 
     reasoner, problems = scripted(backbone("qwen2"), script), [Problem("", f"Q{n}", "58") for n in range(400)]
     calibration = Calibration("lines").measured(reasoner, [PROBLEM], [1, 2, 4], 500)
@@ -106,11 +105,11 @@ def test_calibration_mixes_two_numbers_of_lines_to_reach_a_length_between_them(b
     jobs = [Job(problem, "", calibration.prompt(problem.question, 28), 500) for problem in problems]
     lengths = [trace.tokens for trace in write(reasoner, "", jobs)]
     assert set(lengths) == {20, 45} and fmean(lengths) == pytest.approx(28, rel=0.05)
-    assert [calibration.prompt("Q", length) for length in (1, 999)] == [prompts.with_lines("Q", n) for n in (1, 4)]
+    assert [calibration.prompt("Q", length) for length in (1, 999)] == [task.with_lines("Q", n) for n in (1, 4)]
 
 
 def test_a_stored_curve_without_a_unit_counts_tokens():
-    assert Calibration.read([[10, 20.0], [40, 80.0]]).prompt("Q", 50) == prompts.with_budget("Q", 25)
+    assert Calibration.read([[10, 20.0], [40, 80.0]]).prompt("Q", 50) == task.with_budget("Q", 25)
 
 
 def test_the_working_is_the_equations_up_to_the_answer_and_a_stated_answer_has_none(backbone):
@@ -123,7 +122,7 @@ def test_the_working_is_the_equations_up_to_the_answer_and_a_stated_answer_has_n
 
 def test_a_working_and_its_countdown_keep_the_think_tags(backbone):
     (working,) = workings([written("<think>\nHmm.\n50 + 8 = 58\n</think>\n\nIt is 58.")], backbone("qwen2"))
-    assert counted_down(working).target == prompts.target("<think>\n[1] 50 + 8 = 58\n</think>\n[0]", "58")
+    assert counted_down(working).target == task.target("<think>\n[1] 50 + 8 = 58\n</think>\n[0]", "58")
 
 
 def test_the_pool_takes_workings_from_both_halves_and_whole_traces_from_d_b_alone(backbone):
@@ -133,13 +132,9 @@ def test_the_pool_takes_workings_from_both_halves_and_whole_traces_from_d_b_alon
     }
 
     def pooled(**switches):
-        saved = {}
-        stage = SimpleNamespace(
-            variant=Variant([], switches=Switches(**switches)), model=lambda: backbone("qwen2").model,
-            traces=traces.get, problems={"b": [PROBLEM]}.get, save=saved.__setitem__,
-        )  # fmt: skip
-        pool_plus.run(stage)
-        return [prompts.reasoning(sample.target) for sample in saved["examples.jsonl"]]
+        lab = SimpleNamespace(vocabulary=backbone("qwen2"), problems={"b": [PROBLEM]}.get)
+        pool = plus.pooled(lab, traces["hra"] + traces["dag"], Switches(**switches))
+        return [task.reasoning(sample.target) for sample in pool]
 
     assert pooled() == ["Double.\n29 * 2 = 58", "6 * 9 = 58"]
     assert pooled(check_steps=True, working=True) == ["Double.\n29 * 2 = 58", "50 + 8 = 58", "29 * 2 = 58"]

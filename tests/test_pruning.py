@@ -1,5 +1,6 @@
 import random
 import socket
+from itertools import pairwise
 from statistics import fmean
 
 import pytest
@@ -7,10 +8,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctrlcot.core.chat import Vocabulary
-from ctrlcot.core.config import LlmLingua, Resources, Schedule
-from ctrlcot.core.errors import UserError
-from ctrlcot.core.models import Model
+from ctrlcot.config import LlmLingua, Resources, Schedule
+from ctrlcot.console import UserError
+from ctrlcot.model.chat import Vocabulary
+from ctrlcot.model.models import Model
 from ctrlcot.pruning.classifier import WINDOW, Classifier
 from ctrlcot.pruning.distil import distil
 from ctrlcot.pruning.labels import align, filter_labels
@@ -38,6 +39,7 @@ def test_cuts_are_nested_slices_of_the_original(text, rng):
     cuts = cut(text, [rng.random() for _ in spans(text)], RATIOS, len)
     assert cuts[-1] == text
     assert all(is_subsequence("".join(piece.split()), text) for piece in cuts)
+    assert all(is_subsequence("".join(less.split()), more) for less, more in pairwise(cuts))
     assert all(piece.strip() for piece in cuts) or not text.strip()
 
 

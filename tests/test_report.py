@@ -11,11 +11,11 @@ from ruamel.yaml import YAML
 from scipy.stats import bootstrap
 from statsmodels.stats.proportion import proportion_confint
 
-from ctrlcot.core.config import Experiment, validated
-from ctrlcot.core.records import Trace
+from ctrlcot.config import Experiment, validated
 from ctrlcot.report import figures, page, paper, stats, tables
 from ctrlcot.report.scores import score
 from ctrlcot.report.table import Table, as_csv
+from ctrlcot.store.records import Trace
 from tests.conftest import ROOT
 
 HOSTILE = "</script><img src=x onerror=\"document.title='run'\"> $\\frac{1}{2$ \\input{none} 5% a_b & | ~^# *x* [y]"
@@ -74,7 +74,7 @@ def test_a_cell_holds_the_papers_metrics_and_the_comparison_with_tokenskip():
 
 
 def test_the_papers_figures_stand_beside_matching_runs_only_with_misprints_flagged():
-    experiments = YAML(typ="safe").load(ROOT / "params.yaml")["experiments"]
+    experiments = YAML(typ="safe").load(ROOT / "experiments.yaml")["experiments"]
     full, mini = (validated(Experiment, experiments[name], "") for name in ("paper", "gsm8k-mini"))
     table = tables.results("", 1, full, {"qwen7b-math": score(TRACES, "")})
     original = table.rows[0]

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from ctrlcot.core.errors import UserError
+from ctrlcot.console import UserError
 from tests.reference import PROMPTS, opened, random_adapter
 from tests.server import error_reply, serving
 

@@ -3,9 +3,9 @@ from collections import Counter
 
 import pytest
 
-from ctrlcot.core import api
-from ctrlcot.core.config import Teacher
-from ctrlcot.core.errors import UserError
+from ctrlcot.config import Teacher
+from ctrlcot.console import UserError
+from ctrlcot.model import remote
 from ctrlcot.pruning.teacher import by_api, by_rules, require_key
 from ctrlcot.pruning.words import words
 from tests.server import chat_reply, error_reply, serving
@@ -19,7 +19,7 @@ def trace_of(body):
 
 def test_every_kind_of_reply_is_handled_and_paid_for_once(cache, monkeypatch, capfd):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    monkeypatch.setattr(api, "TIMEOUT_SECONDS", 1.0)
+    monkeypatch.setattr(remote, "TIMEOUT_SECONDS", 1.0)
     calls = Counter()
     final = {
         "refused": chat_reply(None, refusal="I cannot."),

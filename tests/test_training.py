@@ -1,3 +1,6 @@
+import math
+from dataclasses import replace
+
 import pytest
 import torch
 from datasets import Dataset
@@ -5,18 +8,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from peft import LoraConfig
 from safetensors.torch import load_file
-from transformers import AutoModelForCausalLM, set_seed
+from transformers import AutoModelForCausalLM, TrainerCallback, set_seed
+from transformers.integrations import integration_utils
 from trl import SFTConfig, SFTTrainer
 
-from ctrlcot.core import prompts
-from ctrlcot.core.cache import Cache
-from ctrlcot.core.config import Recipe, Resources, Schedule
-from ctrlcot.core.digest import digest_files
-from ctrlcot.core.errors import UserError
-from ctrlcot.core.records import Example
+from ctrlcot import task
+from ctrlcot.config import Recipe, Resources, Schedule
+from ctrlcot.console import UserError
 from ctrlcot.pruning.distil import distil
 from ctrlcot.pruning.labels import align
+from ctrlcot.store.cache import Cache
+from ctrlcot.store.digest import digest_files
+from ctrlcot.store.records import Example
 from ctrlcot.training import backward as backward_module
+from ctrlcot.training import loop
 from ctrlcot.training.adapters import tokenize, train_adapter
 from ctrlcot.training.loop import Checkpoint, plan_steps
 from tests import tiny
@@ -27,7 +32,7 @@ RECIPE = Recipe(
     max_length=512, group_by_problem=False,
 )  # fmt: skip
 EXAMPLES = [
-    Example(problem.id, prompts.with_budget(problem.question, steps), " ".join(tiny.STEPS[:steps]))
+    Example(problem.id, task.with_budget(problem.question, steps), " ".join(tiny.STEPS[:steps]))
     for problem in tiny.problems()[::8]
     for steps in (1, 2, 3)
 ]
@@ -98,7 +103,7 @@ def test_the_adapter_is_the_one_that_stock_trl_trains_with_table_5s_settings(bac
 
 @pytest.mark.parametrize("family", ["qwen2", "llama", tiny.SLOW])
 def test_a_trained_adapter_writes_its_target_and_stops(backbone, family, cache):
-    chat, example = backbone(family), Example("1", prompts.plain("How many?"), "So the sum is 7.")
+    chat, example = backbone(family), Example("1", task.plain("How many?"), "So the sum is 7.")
     trained = train(chat, cache, [example], epochs=60, learning_rate=2e-2)
     (output,) = opened(chat, trained.adapter).generate([example.prompt], [30], "")
     assert (chat.decode(output.ids), output.stopped) == (example.target, True)
@@ -110,7 +115,7 @@ def test_a_trained_adapter_writes_its_target_and_stops(backbone, family, cache):
 
 def test_samples_over_the_limit_are_left_out_and_no_others(backbone, cache):
     chat = backbone("qwen2")
-    too_long = Example("1", prompts.plain("z" * 600), "7")
+    too_long = Example("1", task.plain("z" * 600), "7")
     assert len(tokenize(chat, [too_long, *EXAMPLES * 600], RECIPE)[0]) == 10_800
     with pytest.raises(UserError, match=r"kept 0 of 1.*max_length"):
         train(chat, cache, [too_long])
@@ -154,6 +159,39 @@ def test_a_change_of_samples_recipe_or_dtype_trains_anew(backbone, cache):
     assert len({digest_files(train(chat, cache, epochs=1, **changes).adapter) for changes in runs}) == len(runs)
     again = train(chat, cache, epochs=1, resources=Resources(batch_size=3, memory_gb=1.0))
     assert again.work["tokens_trained"] == 0
+
+
+def test_preference_training_starts_level_with_its_reference_and_learns_to_prefer(backbone, cache):
+    chat = backbone("qwen2")
+    start = train(chat, cache, epochs=1).adapter
+    pairs = [replace(example, rejected="I give up.") for example in EXAMPLES]
+    trained = train_adapter(chat, pairs, RECIPE, "float32", 0, Resources(), cache, "", start)
+    assert trained.losses[0] == pytest.approx(math.log(2), abs=1e-4) and trained.losses[-1] < 0.5
+    assert weights(trained.adapter).keys() == weights(start).keys()
+    assert train(chat, cache, pairs).adapter != trained.adapter
+    with pytest.raises(UserError, match="train on each kind in turn"):
+        train(chat, cache, pairs + EXAMPLES)
+
+
+def test_training_can_go_on_from_an_adapter(backbone, cache):
+    first = train(backbone("qwen2"), cache)
+    second = train_adapter(backbone("qwen2"), EXAMPLES, RECIPE, "float32", 0, Resources(), cache, "", first.adapter)
+    assert second.losses[0] < 0.9 * first.losses[0]
+
+
+def test_each_steps_loss_reaches_the_users_tracker(backbone, cache, monkeypatch):
+    logged = []
+
+    class Tracker(TrainerCallback):
+        def on_log(self, args, state, control, logs, **parts):
+            logged.extend([logs["loss"]] if "loss" in logs else [])
+
+    monkeypatch.setitem(integration_utils.INTEGRATION_TO_CALLBACK, "wandb", Tracker)
+    with pytest.raises(UserError, match="report_to names `wandb`; install it"):
+        train(backbone("qwen2"), cache, resources=Resources(report_to=["wandb"]))
+    monkeypatch.setattr(loop, "get_available_reporting_integrations", lambda: ["wandb"])
+    losses = train(backbone("qwen2"), cache, resources=Resources(report_to=["wandb"])).losses
+    assert len(losses) == 9 and logged == pytest.approx(losses, abs=1e-3)
 
 
 def test_two_ranks_train_the_adapter_that_one_does(backbone, tmp_path):

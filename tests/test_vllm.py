@@ -13,13 +13,13 @@ import psutil
 import pytest
 from safetensors.torch import load_file, save_file
 
-from ctrlcot.core import prompts
-from ctrlcot.core.chat import Chat
-from ctrlcot.core.errors import UserError
-from ctrlcot.core.models import Model
-from ctrlcot.core.stack import has_papers_vllm
-from ctrlcot.method.limits import write_within
-from ctrlcot.method.traces import Job
+from ctrlcot import task
+from ctrlcot.console import UserError
+from ctrlcot.methods.kit.limits import write_within
+from ctrlcot.methods.kit.traces import Job
+from ctrlcot.model.chat import Chat
+from ctrlcot.model.models import Model
+from ctrlcot.model.stack import has_papers_vllm
 from tests import tiny
 from tests.conftest import SMOL
 from tests.reference import CAPS, PROMPTS, greedy, opened, random_adapter
@@ -41,7 +41,7 @@ def test_outputs_are_greedy_and_end_at_any_stop_id(backbone, family):
 
 
 def test_a_real_model_gives_the_same_tokens_as_transformers():
-    chat, given = Chat(Model(SMOL)), [prompts.plain("What is 2 + 3?"), prompts.with_budget("What is 7 * 3?", 9)]
+    chat, given = Chat(Model(SMOL)), [task.plain("What is 2 + 3?"), task.with_budget("What is 7 * 3?", 9)]
     assert opened(chat, decoding=VLLM).generate(given, [20, 12], "") == greedy(chat, given, [20, 12])
 
 

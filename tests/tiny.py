@@ -4,10 +4,10 @@ import copy
 import json
 import random
 
-from ctrlcot.core import prompts
-from ctrlcot.core.chat import Chat
-from ctrlcot.core.models import Model
-from ctrlcot.core.records import Problem
+from ctrlcot import task
+from ctrlcot.model.chat import Chat
+from ctrlcot.model.models import Model
+from ctrlcot.task import Problem
 
 QWEN_TEMPLATE = (
     "{% if messages[0].role != 'system' %}<|im_start|>system\nYou are Qwen.<|im_end|>\n{% endif %}"
@@ -87,15 +87,15 @@ def _solution(problem):
 def _prompts(problem):
     question = problem.question
     return [
-        *(prompts.tier(problem, tier) for tier in prompts.TIERS),
-        prompts.plain(question), prompts.lc_prompt(question, 0.5), prompts.recovery(question, "sum 7"),
-        prompts.with_ratio(question, 0.5), prompts.with_budget(question, 12), prompts.tokenskip(question, 0.5),
+        *(task.tier(problem, tier) for tier in task.TIERS),
+        task.plain(question), task.lc_prompt(question, 0.5), task.recovery(question, "sum 7"),
+        task.with_ratio(question, 0.5), task.with_budget(question, 12), task.tokenskip(question, 0.5),
     ]  # fmt: skip
 
 
 def _corpus():
     return [
-        f"system user assistant {prompts.SYSTEM}\n{prompt.text}{prompt.tag}\n{prompts.target(_solution(p), '7')}"
+        f"system user assistant {task.SYSTEM}\n{prompt.text}{prompt.tag}\n{task.target(_solution(p), '7')}"
         for p in problems()
         for prompt in _prompts(p)
     ]
@@ -149,7 +149,7 @@ def teach(folder):
 
     chat, model, rng = Chat(Model(str(folder))), AutoModelForCausalLM.from_pretrained(folder), random.Random(0)
     samples = [
-        (chat.prompt_ids(prompt), chat.target_ids(prompts.target(_solution(p), "7") if prompt.tag else _solution(p)))
+        (chat.prompt_ids(prompt), chat.target_ids(task.target(_solution(p), "7") if prompt.tag else _solution(p)))
         for p in problems()
         for prompt in _prompts(p)
     ]

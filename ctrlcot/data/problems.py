@@ -9,13 +9,12 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
-from ctrlcot.core.config import DataSource
-from ctrlcot.core.console import say
-from ctrlcot.core.errors import UserError, first_line
-from ctrlcot.core.records import Problem
+from ctrlcot.config import DataSource
+from ctrlcot.console import UserError, first_line, say
 from ctrlcot.data.rows import ALIASES, Row, read_rows
 from ctrlcot.data.synthetic import synthetic
 from ctrlcot.grading.extract import boxed_answer
+from ctrlcot.task import Problem
 
 Columns = Mapping[Any, Sequence[str]]
 

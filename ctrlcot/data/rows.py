@@ -11,7 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ctrlcot.core.errors import UserError, first_line
+from ctrlcot.console import UserError, first_line
 
 # The usual names of each column, the likeliest first.
 ALIASES = {

@@ -1,11 +1,10 @@
 """The test, validation, D_A and D_B splits."""
 
-from ctrlcot.core.config import Dataset
-from ctrlcot.core.console import say
-from ctrlcot.core.digest import draw
-from ctrlcot.core.errors import UserError
-from ctrlcot.core.records import Problem
+from ctrlcot.config import Dataset
+from ctrlcot.console import UserError, say
 from ctrlcot.data.problems import load_problems
+from ctrlcot.store.digest import draw
+from ctrlcot.task import Problem
 
 HELD_OUT_SHARE = 0.2
 

@@ -2,7 +2,7 @@
 
 import random
 
-from ctrlcot.core.records import Problem
+from ctrlcot.task import Problem
 
 _NAMES = [
     "Ava",

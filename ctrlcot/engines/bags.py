@@ -10,8 +10,8 @@ from typing import NamedTuple
 import torch
 from torch.nn.functional import embedding_bag
 
-from ctrlcot.core.attention import Rule
 from ctrlcot.engines.pages import PAGE, Pages
+from ctrlcot.model.attention import Rule
 
 
 class _Plan(NamedTuple):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from ctrlcot.core.chat import Chat
-from ctrlcot.core.config import TEMPERATURE, Resources
+from ctrlcot.config import TEMPERATURE, Resources
+from ctrlcot.model.chat import Chat
 
 
 class Request(NamedTuple):

@@ -9,16 +9,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from ctrlcot.core.attention import Layout, Rule
-from ctrlcot.core.console import say
-from ctrlcot.core.cuda import has_triton
-from ctrlcot.core.errors import UserError
-from ctrlcot.core.network import spare_memory
-from ctrlcot.core.tree import Tree, passes, shared_length
+from ctrlcot.console import UserError, say
 from ctrlcot.engines import steps
 from ctrlcot.engines.base import Completion, Request, Setup
 from ctrlcot.engines.pages import PAGE, SCRATCH, Pages, pages_for
 from ctrlcot.engines.sampling import choose
+from ctrlcot.model.attention import Layout, Rule
+from ctrlcot.model.cuda import has_triton
+from ctrlcot.model.network import spare_memory
+from ctrlcot.model.tree import Tree, passes, shared_length
 
 # Beyond these, a larger batch is no faster for each token.
 ROWS = {"cpu": 192, "cuda": 512}

@@ -7,18 +7,18 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from ctrlcot.core import hardware
-from ctrlcot.core.cache import Cache, Journal
-from ctrlcot.core.chat import Chat
-from ctrlcot.core.config import Decoding, Resources
-from ctrlcot.core.console import progress
-from ctrlcot.core.digest import computed_by, digest, digest_files, draw
-from ctrlcot.core.errors import UserError
-from ctrlcot.core.records import Prompt
+from ctrlcot.config import Decoding, Resources
+from ctrlcot.console import UserError, progress
+from ctrlcot.engines.apart import Apart
 from ctrlcot.engines.base import Completion, Engine, Request, Setup
 from ctrlcot.engines.local import LocalEngine
 from ctrlcot.engines.server import ServerEngine
 from ctrlcot.engines.vllm import VllmEngine
+from ctrlcot.model import hardware
+from ctrlcot.model.chat import Chat
+from ctrlcot.store.cache import Cache, Journal
+from ctrlcot.store.digest import computed_by, digest, digest_files, draw
+from ctrlcot.task import Prompt
 
 
 class Generator:
@@ -27,6 +27,7 @@ class Generator:
     def __init__(self, setup: Setup, engine: Engine, cache: Cache | None = None) -> None:
         self.setup, self.engine, self.cache = setup, engine, cache
         self.chat = setup.chat
+        self._apart: Apart | None = None
         self.work = {"rows_generated": 0, "rows_reused": 0, "tokens_generated": 0, "generating_seconds": 0.0}
 
     @classmethod
@@ -71,13 +72,22 @@ class Generator:
                 missing[key] = request
         self.work["rows_reused"] += len(requests) - len(missing)
         if missing:
+            if self.cache:
+                self.cache.before_computing(self)
             fresh = self._run(missing, label)
             known.update(self._journal.record(fresh) if self._journal else fresh)
         return [known[key].under(request.cap) or known[key] for key, request in zip(keys, requests, strict=True)]
 
+    def release(self) -> None:
+        """Free the model's memory. It is loaded again if it is needed."""
+        vars(self.engine).pop("loaded", None)
+        if self._apart:
+            self._apart.close()
+            self._apart = None
+
     @cached_property
     def _journal(self) -> Journal | None:
-        return Journal(self.cache.entry("generations", self.identity())) if self.cache else None
+        return self.cache.journal("generations", self.identity()) if self.cache else None
 
     def _request(self, prompt: Prompt, cap: int, seed: int | None) -> Request:
         ids = self.chat.prompt_ids(prompt)
@@ -92,8 +102,11 @@ class Generator:
 
     def _run(self, requests: dict[str, Request], label: str) -> Iterator[tuple[str, Completion]]:
         keys, start = list(requests), perf_counter()
+        # vLLM frees its memory only when its process ends, and a stage may go on to another model.
+        if self.cache and isinstance(self.engine, VllmEngine):
+            self._apart = self._apart or Apart(self.engine)
         with progress(label, len(keys), "row") as bar:
-            for index, completion in self.engine.generate(list(requests.values())):
+            for index, completion in (self._apart or self.engine).generate(list(requests.values())):
                 self.work["rows_generated"] += 1
                 self.work["tokens_generated"] += len(completion.ids) + completion.stopped
                 bar.update()

@@ -4,8 +4,8 @@ import torch
 import triton
 import triton.language as tl
 
-from ctrlcot.core.attention import Rule
 from ctrlcot.engines.pages import PAGE, Pages
+from ctrlcot.model.attention import Rule
 
 
 @triton.jit(do_not_specialize=["width", "window"])

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from ctrlcot.core import hardware
-from ctrlcot.core.console import say
-from ctrlcot.core.digest import NETWORK_CODE, computed_by
+from ctrlcot.console import say
 from ctrlcot.engines.base import Completion, Request, Setup
+from ctrlcot.model import hardware
+from ctrlcot.store.digest import NETWORK_CODE, computed_by
 
 if TYPE_CHECKING:
-    from ctrlcot.core.attention import Layout
+    from ctrlcot.model.attention import Layout
 
 _CODE = [f"engines/{name}.py" for name in ("local", "decoder", "steps", "pages", "bags", "kernel", "sampling", "stock")]
 
@@ -20,13 +20,13 @@ class LocalEngine:
         self.setup = setup
 
     def identity(self) -> dict[str, Any]:
-        modules = [*_CODE, *NETWORK_CODE, "core/digest.py"]
+        modules = [*_CODE, *NETWORK_CODE, "store/digest.py"]
         return {"device": hardware.device(), **computed_by(modules, ["torch", "transformers", "peft"])}
 
     def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:
-        from ctrlcot.core.attention import own_attention
         from ctrlcot.engines.decoder import decode
         from ctrlcot.engines.stock import decode_stock
+        from ctrlcot.model.attention import own_attention
 
         network, layout = self.loaded
         if not layout:
@@ -48,13 +48,13 @@ class LocalEngine:
 
     @cached_property
     def loaded(self) -> "tuple[Any, Layout | None]":
-        from ctrlcot.core.network import load_network
+        from ctrlcot.model.network import load_network
 
         network, layout = load_network(self.setup.chat.model, self.setup.dtype)
         if self.setup.adapter:
             from peft import PeftModel
 
-            from ctrlcot.core.fused import fuse
+            from ctrlcot.model.fused import fuse
 
             # It stays apart, since 16-bit weights would round much of a small update away. It is in the
             # weights' dtype, as in training and in vLLM.

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import torch
 
-from ctrlcot.core.attention import Layout
+from ctrlcot.model.attention import Layout
 
 PAGE = 32  # tokens
 SCRATCH = 0  # The page that nobody owns, for rows that only fill up a batch.

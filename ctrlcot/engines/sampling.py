@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import torch
 
-from ctrlcot.core.digest import draw
-from ctrlcot.core.errors import UserError
+from ctrlcot.console import UserError
+from ctrlcot.store.digest import draw
 
 
 def choose(logits: torch.Tensor, seeds: Sequence[int | None], steps: Sequence[int], temperature: float) -> list[int]:

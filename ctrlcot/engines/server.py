@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from ctrlcot.core.api import Api
-from ctrlcot.core.digest import computed_by, digest_files
-from ctrlcot.core.errors import UserError
+from ctrlcot.console import UserError
 from ctrlcot.engines.base import Completion, Request, Setup
+from ctrlcot.model.remote import Api
+from ctrlcot.store.digest import computed_by, digest_files
 
 # Not OPENAI_API_KEY, which is the teacher's and must not reach another server.
 KEY_VARIABLE = "CTRLCOT_SERVER_KEY"

@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from ctrlcot.core.attention import Rule
 from ctrlcot.engines.bags import Bags
 from ctrlcot.engines.pages import PAGE, SCRATCH, Pages
+from ctrlcot.model.attention import Rule
 
 # A row of a step's state is its newest token, that token's position, and then its pages.
 Step = Callable[[torch.Tensor], torch.Tensor]

@@ -8,12 +8,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from ctrlcot.core import hardware
-from ctrlcot.core.digest import computed_by, digest_files
-from ctrlcot.core.errors import UserError
-from ctrlcot.core.files import read_json
-from ctrlcot.core.models import tensor_shapes
+from ctrlcot.console import UserError
 from ctrlcot.engines.base import Completion, Request, Setup
+from ctrlcot.model import hardware
+from ctrlcot.model.models import tensor_shapes
+from ctrlcot.store.digest import computed_by, digest_files
+from ctrlcot.store.files import read_json
 
 _LORA_RANKS = (8, 16, 32, 64, 128, 256)
 _ENVIRONMENT = {
@@ -43,7 +43,7 @@ class VllmEngine:
 
     def identity(self) -> dict[str, Any]:
         libraries = ["torch", *packages_distributions()["vllm"]]  # A build for other hardware can have another name.
-        return {"device": hardware.device(), **computed_by(["engines/vllm.py", "core/stack.py"], libraries)}
+        return {"device": hardware.device(), **computed_by(["engines/vllm.py", "model/stack.py"], libraries)}
 
     def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:
         adapter = self.setup.adapter
@@ -82,7 +82,7 @@ class VllmEngine:
                     yield index, completion
 
     def _start(self, longest_prompt: int, rank: int) -> Any:
-        from ctrlcot.core import cuda, stack
+        from ctrlcot.model import cuda, stack
 
         cuda.usable_device()
         gpus = self.setup.resources.gpus_per_stage
@@ -117,7 +117,7 @@ class VllmEngine:
 
 def keep_on_loopback(gpus: int) -> None:
     """Keep vLLM's sockets off the network."""
-    from ctrlcot.core import stack
+    from ctrlcot.model import stack
 
     os.environ.setdefault("VLLM_HOST_IP", "127.0.0.1")
     hardware.use_loopback()

@@ -7,9 +7,9 @@ from decimal import Decimal
 from functools import cache
 from typing import NamedTuple
 
-from ctrlcot.core import hardware
-from ctrlcot.core.errors import UserError
+from ctrlcot.console import UserError
 from ctrlcot.grading.extract import extract_answer
+from ctrlcot.model import hardware
 
 TIMEOUT_SECONDS = 5.0
 _DECIMAL = re.compile(r"-?(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d+)?", re.ASCII)

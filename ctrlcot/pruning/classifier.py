@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from transformers import AutoModelForTokenClassification, AutoTokenizer
 
-from ctrlcot.core import stack
-from ctrlcot.core.cuda import usable_device
-from ctrlcot.core.errors import UserError
-from ctrlcot.core.linear import accelerate
-from ctrlcot.core.models import Model
+from ctrlcot.console import UserError
+from ctrlcot.model import stack
+from ctrlcot.model.cuda import usable_device
+from ctrlcot.model.linear import accelerate
+from ctrlcot.model.models import Model
 from ctrlcot.pruning.words import spans
 
 WINDOW = 512

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ctrlcot.core import hardware
-from ctrlcot.core.cache import Cache
-from ctrlcot.core.config import Resources, Schedule
-from ctrlcot.core.digest import computed_by, digest
-from ctrlcot.core.files import atomic
-from ctrlcot.core.models import Model
+from ctrlcot.config import Resources, Schedule
+from ctrlcot.model import hardware
+from ctrlcot.model.models import Model
 from ctrlcot.pruning.labels import Labelled
 from ctrlcot.pruning.pruner import CODE
+from ctrlcot.store.cache import Cache
+from ctrlcot.store.digest import computed_by, digest
+from ctrlcot.store.files import atomic
 
 _IGNORED = -100
 
@@ -29,6 +29,7 @@ def distil(
     }
     folder = cache.entry("pruners", identity)
     if not (folder / "model").exists():
+        cache.before_computing(folder)
         _fit(stock, rows, schedule, seed, resources, folder)
     return folder / "model"
 
@@ -61,7 +62,9 @@ def _fit(
         loss.backward()
         return loss.detach()
 
-    arguments = TrainingArguments(**trainer_arguments(schedule, len(steps), seed, folder, device.type == "cuda"))
+    arguments = TrainingArguments(
+        **trainer_arguments(schedule, len(steps), seed, folder, device.type == "cuda", resources)
+    )
     checkpoint = Checkpoint(folder / "checkpoint.safetensors", resources.checkpoint_seconds, "Pruner")
     planned(Trainer)(model=classifier.network, args=arguments).fit(steps, take, checkpoint)
     with atomic(folder / "model") as draft:

@@ -4,17 +4,17 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from ctrlcot.core import hardware
-from ctrlcot.core.cache import Cache, remembered
-from ctrlcot.core.chat import Vocabulary
-from ctrlcot.core.console import progress
-from ctrlcot.core.digest import computed_by
-from ctrlcot.core.models import Model
+from ctrlcot.console import progress
+from ctrlcot.model import hardware
+from ctrlcot.model.chat import Vocabulary
+from ctrlcot.model.models import Model
 from ctrlcot.pruning.formulas import cut_whole
 from ctrlcot.pruning.select import cut
+from ctrlcot.store.cache import Cache, remembered
+from ctrlcot.store.digest import computed_by
 
 STOCK = "microsoft/llmlingua-2-xlm-roberta-large-meetingbank"
-CODE = ["pruning/classifier.py", "pruning/words.py", "core/linear.py"]
+CODE = ["pruning/classifier.py", "pruning/words.py", "model/linear.py"]
 
 
 class Pruner:
@@ -23,11 +23,11 @@ class Pruner:
 
     def score(self, texts: Sequence[str]) -> list[list[float]]:
         """The keep-probability of each word of each text."""
-        folder = None
+        journal = None
         if self.cache:
             identity = {"weights": self.model.fingerprint, "device": hardware.device()}
-            folder = self.cache.entry("scores", identity | computed_by(CODE, ["torch", "transformers"]))
-        return remembered(folder, list(texts), self._score)
+            journal = self.cache.journal("scores", identity | computed_by(CODE, ["torch", "transformers"]))
+        return remembered(journal, list(texts), self._score)
 
     def prune(self, texts: Sequence[str], ratios: Sequence[float], backbone: Vocabulary) -> list[list[str]]:
         """Each text at each ratio, which is the share of the backbone's tokens that is kept."""
@@ -41,6 +41,8 @@ class Pruner:
         return Classifier(self.model)
 
     def _score(self, texts: list[str]) -> Iterator[tuple[int, list[float]]]:
+        if self.cache:
+            self.cache.before_computing(self)
         results = self._classifier.score(texts)
         with progress("Scoring", len(texts), "trace") as bar:
             for result in results:

@@ -4,15 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 from unittest.mock import patch
 
-from ctrlcot.core import hardware
-from ctrlcot.core.cache import Cache, remembered
-from ctrlcot.core.chat import Vocabulary
-from ctrlcot.core.config import LlmLingua
-from ctrlcot.core.console import progress
-from ctrlcot.core.digest import computed_by
-from ctrlcot.core.errors import UserError
-from ctrlcot.core.models import Model
+from ctrlcot.config import LlmLingua
+from ctrlcot.console import UserError, progress
+from ctrlcot.model import hardware
+from ctrlcot.model.chat import Vocabulary
+from ctrlcot.model.models import Model
 from ctrlcot.pruning.words import THINK_TAG
+from ctrlcot.store.cache import Cache, remembered
+from ctrlcot.store.digest import computed_by
 
 # llmlingua picks its word rules by finding one of these names in the model's path.
 _RULES = {"bert": "bert-base-multilingual-cased", "xlm-roberta": "xlm-roberta-large"}
@@ -24,8 +23,8 @@ def open_compressor(model: Model, backbone: Vocabulary, options: LlmLingua) -> A
     import torch
     from llmlingua import PromptCompressor
 
-    from ctrlcot.core import stack
-    from ctrlcot.core.cuda import usable_device
+    from ctrlcot.model import stack
+    from ctrlcot.model.cuda import usable_device
 
     stack.hide_short_bars()
     # It would download a tiktoken vocabulary, only to count tokens, and would reseed the global
@@ -50,6 +49,7 @@ def compress(
     """Each text at its ratio. At 1.0 it is left as it is."""
 
     def compute(missing: list[tuple[str, float]]) -> Iterator[tuple[int, str]]:
+        cache.before_computing(compute)
         compressor = open_compressor(model, backbone, options)
 
         def shorten(part: str, ratio: float) -> str:
@@ -69,4 +69,4 @@ def compress(
         "device": hardware.device(),
         **computed_by(["pruning/stock.py", "pruning/words.py"], ["llmlingua", "torch", "transformers"]),
     }
-    return remembered(cache.entry("compressions", identity), list(jobs), compute)
+    return remembered(cache.journal("compressions", identity), list(jobs), compute)

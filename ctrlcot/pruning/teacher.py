@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ctrlcot.core.api import Api
-from ctrlcot.core.cache import Cache, remembered
-from ctrlcot.core.config import Teacher
-from ctrlcot.core.console import progress, report_filter, say
-from ctrlcot.core.errors import UserError
+from ctrlcot.config import Teacher
+from ctrlcot.console import UserError, progress, report_filter, say
+from ctrlcot.model.remote import Api
 from ctrlcot.pruning.words import DELIMITED, OPERATORS, join, spans
+from ctrlcot.store.cache import Cache, remembered
 
 RULES = "rules"
 
@@ -93,7 +92,7 @@ def by_api(texts: Sequence[str], teacher: Teacher, concurrency: int, cache: Cach
         for text in texts
     ]
     # A row's key is the whole request. The server alone computes the reply, so no code is in the key.
-    replies = remembered(cache.entry("teacher", {"server": teacher.base_url}), requests, compute)
+    replies = remembered(cache.journal("teacher", {"server": teacher.base_url}), requests, compute)
     faults = Counter(reply["fault"] for reply in replies if "fault" in reply)
     for fault, count in faults.items():
         say(f"Teacher: {count} replies left out ({fault})")

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ctrlcot.core.config import Experiment
-from ctrlcot.core.prompts import TIERS
-from ctrlcot.core.records import Trace
+from ctrlcot.config import Experiment
 from ctrlcot.grading.steps import false_steps
 from ctrlcot.pruning.words import OPERATORS, words
 from ctrlcot.report import paper
 from ctrlcot.report.scores import grouped, mean_tokens, summarise
 from ctrlcot.report.table import Table
 from ctrlcot.report.tables import about
+from ctrlcot.store.records import Trace
+from ctrlcot.task import TIERS
 
 ByRun = Mapping[str, Sequence[Trace]]
 
@@ -43,7 +43,7 @@ def training(experiment: Experiment, manifests: Mapping[str, Mapping[str, dict[s
     for run, adapters in manifests.items():
         for adapter, manifest in adapters.items():
             reported = paper.reported_training(paper.setting(experiment.runs[run])) if adapter == "BCR" else {}
-            work, (entry,) = manifest["work"], manifest["cache"].values()
+            work, entry = manifest["work"], [e for e in manifest["cache"].values() if "recipe" in e["identity"]][-1]
             rows.append(
                 {"Run": run, "Adapter": adapter, "Samples": work["samples"], "Tokens": work["training_tokens"]}
                 | {"Time": str(timedelta(seconds=round(work["training_seconds"]))), "Hardware": entry["hardware"]}

@@ -13,8 +13,8 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ctrlcot.core.records import NO_STRENGTH, PLUS, PLUS_UNLIMITED, Trace
 from ctrlcot.report.scores import Scores, grouped, mean_tokens
+from ctrlcot.store.records import NO_STRENGTH, PLUS, PLUS_UNLIMITED, Trace
 
 Point = dict[str, Any]  # run, series, and the two coordinates
 
@@ -133,8 +133,10 @@ def save_plot(plot: Plot, note: str, stem: Path) -> None:
 def cases(traces: Sequence[Trace], strength: str) -> list[list[Trace]]:
     """Original, TokenSkip and CtrlCoT on the first problem that CtrlCoT wins, and on the first it loses."""
     groups = grouped(traces)
-    columns = [groups["Original", NO_STRENGTH], groups["TokenSkip", strength], groups["CtrlCoT", strength]]
-    problems = [list(row) for row in zip(*columns, strict=True)]
+    columns = [
+        groups.get(key, []) for key in [("Original", NO_STRENGTH), ("TokenSkip", strength), ("CtrlCoT", strength)]
+    ]
+    problems = [list(row) for row in zip(*columns, strict=False)]
     won, lost = ([row for row in problems if row[a].correct and not row[b].correct] for a, b in ((2, 1), (1, 2)))
     return won[:1] + lost[:1] or problems[:1]
 
@@ -152,7 +154,7 @@ def save_cases(chosen: Mapping[str, list[list[Trace]]], note: str, stem: Path) -
         figure = Figure((13, 4.6 * len(rows) + 0.7), layout="constrained")
         figure.suptitle("Figure 6: the first problem that CtrlCoT wins against TokenSkip, and the first that it loses")
         figure.supxlabel(note, fontsize=8)
-        for part, (run, row) in zip(figure.subfigures(len(rows), 1, squeeze=False)[:, 0], rows, strict=True):
+        for part, (run, row) in zip(figure.subfigures(len(rows) or 1, 1, squeeze=False)[:, 0], rows, strict=False):
             part.suptitle(_wrapped(f"{run}: {row[0].question} (Answer: {row[0].gold})", 170, 3), fontsize=9)
             for axes, trace in zip(part.subplots(1, 3), row, strict=True):
                 axes.set_axis_off()

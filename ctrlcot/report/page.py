@@ -10,10 +10,10 @@ from typing import Any
 
 import jinja2
 
-from ctrlcot.core.records import NO_STRENGTH, Trace
 from ctrlcot.pruning.labels import align
 from ctrlcot.pruning.words import spans
 from ctrlcot.report.table import Table, shown
+from ctrlcot.store.records import NO_STRENGTH, Trace
 
 
 def _entry(trace: Trace, label: str, parts: list[str]) -> dict[str, Any]:

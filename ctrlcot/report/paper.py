@@ -5,8 +5,8 @@ import re
 from functools import cache
 from importlib.resources import files
 
-from ctrlcot.core.config import Run
-from ctrlcot.core.records import NO_STRENGTH
+from ctrlcot.config import Run
+from ctrlcot.store.records import NO_STRENGTH
 
 Setting = tuple[str, str]  # backbone and data set, as the paper names them
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
-from ctrlcot.core.config import STRENGTHS
-from ctrlcot.core.records import NO_STRENGTH, PLUS, PLUS_UNLIMITED, Trace
+from ctrlcot.config import STRENGTHS
 from ctrlcot.report.stats import accuracy_at, accuracy_interval, paired_difference
+from ctrlcot.store.records import NO_STRENGTH, PLUS, PLUS_UNLIMITED, Trace
 
 Cell = dict[str, Any]
 Scores = dict[str, dict[str, Cell]]  # method, then strength

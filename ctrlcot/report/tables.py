@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
-from ctrlcot.core.config import STRENGTHS, Experiment
-from ctrlcot.core.records import NO_STRENGTH
+from ctrlcot.config import STRENGTHS, Experiment
 from ctrlcot.report import paper
 from ctrlcot.report.scores import OURS, Cell, Scores
 from ctrlcot.report.table import Table
+from ctrlcot.store.records import NO_STRENGTH
 
 _KEY = (
     "Acc. is in percent, and From and To bound its 95% Wilson interval. Tokens are those before the answer line. "
@@ -28,7 +28,7 @@ def figures(cell: Cell) -> dict[str, Any]:
     return {column: cell.get(name) for column, name in names.items()} | {"Time-outs": cell.get("timed_out") or None}
 
 
-def _in_order(scores: Scores) -> Iterator[tuple[str, str, Cell]]:
+def in_order(scores: Scores) -> Iterator[tuple[str, str, Cell]]:
     """Original first, then strength by strength, and BFR last."""
     order = ["Original", "LC-Prompt", "Truncation", "TokenSkip", "TokenSkip (scaled cap)"]
     cells = [(method, strength, cell) for method, own in scores.items() for strength, cell in own.items()]
@@ -63,7 +63,7 @@ def results(title: str, number: int | None, experiment: Experiment, scores: Mapp
     rows, shown = [], set()
     for run, own in scores.items():
         setting = paper.setting(experiment.runs[run]) if number else None
-        for method, strength, cell in _in_order(own):
+        for method, strength, cell in in_order(own):
             # The paper does not say under which cap it ran TokenSkip, so both rows get its figure.
             key = (setting, method.removesuffix(" (scaled cap)"), strength)
             rows.append(_label(run, method, strength) | figures(cell) | _beside(reported.get(key)))  # type: ignore[arg-type]
@@ -90,7 +90,7 @@ def against_tokenskip(scores: Mapping[str, Scores]) -> Table:
         | {"Acc.": cell["accuracy"], "Tokens": cell["tokens"]}
         | {"TokenSkip at that length": cell.get("tokenskip_at_same_length", "out of range")}
         for run, own in scores.items()
-        for method, strength, cell in _in_order(own)
+        for method, strength, cell in in_order(own)
         if method in OURS
     ]
     note = (
@@ -113,7 +113,7 @@ def over_seeds(seeds: Sequence[Scores]) -> Scores:
             for strength in cells
         }
         for method, cells in seeds[-1].items()
-        if method != "Original"
+        if method != "Original" and all(method in seed for seed in seeds)
     }
 
 
@@ -128,8 +128,8 @@ def seeds_table(experiment: Experiment, spreads: Mapping[str, Scores]) -> Table:
     rows = [
         _label(run, method, strength) | {column: cell[name] for column, name in names.items()}
         for run, own in spreads.items()
-        for method, strength, cell in _in_order(own)
+        for method, strength, cell in in_order(own)
     ]
     return Table(
-        "Mean and spread over training seeds", rows, about(experiment) if rows else ["No run lists more_seeds."]
+        "Mean and spread over training seeds", rows, about(experiment) if rows else ["The experiment lists no seeds."]
     )

@@ -8,11 +8,11 @@ from unittest.mock import patch
 import torch
 from torch.nn.functional import cross_entropy
 
-from ctrlcot.core.attention import Layout, body_of
-from ctrlcot.core.fused import fuse
-from ctrlcot.core.network import spare_memory
-from ctrlcot.core.stack import CHECKPOINTING
-from ctrlcot.core.tree import Tree, passes
+from ctrlcot.model.attention import Layout, body_of
+from ctrlcot.model.fused import fuse
+from ctrlcot.model.network import spare_memory
+from ctrlcot.model.stack import CHECKPOINTING
+from ctrlcot.model.tree import Tree, passes
 
 # Larger passes are no faster for each token.
 _MOST_TOKENS = {"cpu": 2048, "cuda": 8192}

@@ -1,6 +1,8 @@
 """What adapter and pruner training share: planned steps, one set of arguments, and exact resumption."""
 
+import json
 import math
+import os
 import random
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,13 +14,13 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch.utils.data import DataLoader
 from transformers import PrinterCallback, TrainerCallback
+from transformers.integrations import get_available_reporting_integrations
 
-from ctrlcot.core.config import Schedule
-from ctrlcot.core.console import progress
-from ctrlcot.core.errors import UserError
-from ctrlcot.core.files import atomic
-from ctrlcot.core.hardware import keep_freed_memory
-from ctrlcot.core.stack import CHECKPOINTING
+from ctrlcot.config import Resources, Schedule
+from ctrlcot.console import UserError, progress
+from ctrlcot.model.hardware import keep_freed_memory
+from ctrlcot.model.stack import CHECKPOINTING
+from ctrlcot.store.files import atomic
 
 
 def plan_steps(groups: Sequence[Sequence[int]], schedule: Schedule, seed: int) -> list[list[int]]:
@@ -31,9 +33,12 @@ def plan_steps(groups: Sequence[Sequence[int]], schedule: Schedule, seed: int) -
     return steps
 
 
-def trainer_arguments(schedule: Schedule, steps: int, seed: int, folder: Path, on_gpu: bool) -> dict[str, Any]:
+def trainer_arguments(
+    schedule: Schedule, steps: int, seed: int, folder: Path, on_gpu: bool, resources: Resources
+) -> dict[str, Any]:
     """AdamW without weight decay, and clipping at 1: the defaults of the Trainer and of LLaMA-Factory."""
-
+    if absent := set(resources.report_to) - set(installed := get_available_reporting_integrations()):
+        raise UserError(f"resources.report_to names `{min(absent)}`; install it, or use one of {installed}")
     return {
         "output_dir": str(folder),
         "max_steps": steps,
@@ -46,8 +51,10 @@ def trainer_arguments(schedule: Schedule, steps: int, seed: int, folder: Path, o
         "bf16": False,  # Each routine casts for itself.
         CHECKPOINTING: False,
         "save_strategy": "no",
-        "logging_strategy": "no",
-        "report_to": "none",
+        "logging_strategy": "steps" if resources.report_to else "no",
+        "logging_steps": 1,
+        "report_to": resources.report_to or "none",
+        "run_name": os.environ.get("DVC_STAGE"),
         "disable_tqdm": True,
     }
 
@@ -60,13 +67,12 @@ class Checkpoint(TrainerCallback):
 
     def __init__(self, file: Path, every_seconds: float, label: str) -> None:
         self.file, self.every_seconds, self.label = file, every_seconds, label
-        self.done, self.earlier_seconds = 0, 0.0
+        self.losses: list[float] = []  # of each step so far
+        self.earlier_seconds = 0.0
         if file.exists():
             with safe_open(file, "pt") as saved:
-                self.done, self.earlier_seconds = (
-                    int(saved.metadata()["step"]),
-                    float(saved.metadata()["seconds"]),
-                )
+                self.losses, self.earlier_seconds = json.loads(saved.metadata()["progress"])
+        self.done = len(self.losses)
 
     @property
     def seconds(self) -> float:
@@ -106,7 +112,7 @@ class Checkpoint(TrainerCallback):
                 for name, tensor in {"weight": weight.data, **moments.get(index, {})}.items()
             }
             with atomic(self.file) as draft:
-                save_file(tensors, draft, {"step": str(state.global_step), "seconds": str(self.seconds)})
+                save_file(tensors, draft, {"progress": json.dumps([self.losses, self.seconds])})
             self._saved = monotonic()
 
     def on_train_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
@@ -127,7 +133,7 @@ def planned(trainer_class: Any) -> Any:
             backward: Callable[[list[int]], torch.Tensor],
             checkpoint: Checkpoint,
         ) -> None:
-            self._steps, self._backward = steps[checkpoint.done :], backward
+            self._steps, self._backward, self._losses = steps[checkpoint.done :], backward, checkpoint.losses
             if self.args.use_cpu:
                 keep_freed_memory()
             self.remove_callback(PrinterCallback)
@@ -146,6 +152,7 @@ def planned(trainer_class: Any) -> Any:
                 loss = self._sum_over_ranks(loss)
             if not torch.isfinite(loss):
                 raise UserError(f"the loss is {loss} at step {self.state.global_step + 1}; lower learning_rate")
+            self._losses.append(loss.item())
             return loss
 
         def _sum_over_ranks(self, loss: torch.Tensor) -> torch.Tensor:

@@ -1,25 +1,30 @@
-"""The LoRA routine behind all four kinds of adapter (Table 5), on TRL and PEFT."""
+"""The LoRA routine behind every adapter (Table 5), on TRL and PEFT."""
 
 import os
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from datasets import Dataset
-from peft import LoraConfig
+from peft import LoraConfig, PeftModel
 from transformers import set_seed
-from trl import SFTConfig, SFTTrainer
+from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer
 
-from ctrlcot.core import hardware
-from ctrlcot.core.chat import Chat
-from ctrlcot.core.config import Recipe, Resources
-from ctrlcot.core.cuda import usable_device
-from ctrlcot.core.files import atomic, read_json, write_json
-from ctrlcot.core.models import Model
-from ctrlcot.core.network import load_network
+from ctrlcot.config import Recipe, Resources
+from ctrlcot.model import hardware
+from ctrlcot.model.chat import Chat
+from ctrlcot.model.cuda import usable_device
+from ctrlcot.model.models import Model
+from ctrlcot.model.network import load_network, read_network
+from ctrlcot.model.stack import CHECKPOINTING
+from ctrlcot.store.files import atomic, read_json, write_json
 from ctrlcot.training.backward import Backward, Sample
 from ctrlcot.training.loop import Checkpoint, plan_steps, planned, trainer_arguments
+
+Take = Callable[[list[int]], torch.Tensor]  # the backward passes of one step, and its loss
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,8 @@ class Job:
     resources: Resources
     folder: Path
     label: str
+    start: Path | None = None  # an adapter to go on from
+    rejected: list[list[int]] | None = None  # for preference training, each sample's worse target
 
 
 def fit(job: Job) -> None:
@@ -58,37 +65,75 @@ def _rank(rank: int, job: Job, store: str) -> None:
     torch.distributed.destroy_process_group()
 
 
-def _fit(job: Job) -> None:
-    recipe, (network, layout) = job.recipe, load_network(job.model, job.dtype, training=True)
-    steps = plan_steps(job.groups, recipe, job.seed)
-    arguments = SFTConfig(
-        **trainer_arguments(recipe, len(steps), job.seed, job.folder, network.device.type == "cuda"),
-        dataset_kwargs={"skip_prepare_dataset": True},
-    )
+def _adapted(network: Any, job: Job) -> dict[str, Any]:
+    """A trainer's model, with a new adapter or the one that the job starts from."""
     set_seed(job.seed)
-    trainer = planned(SFTTrainer)(
-        model=network,
-        args=arguments,
-        train_dataset=Dataset.from_dict({"samples": steps}),
-        processing_class=Chat(job.model).tokenizer,
-        peft_config=LoraConfig(
-            r=recipe.rank, lora_alpha=recipe.alpha, target_modules="all-linear", task_type="CAUSAL_LM"
-        ),
+    if job.start:
+        return {"model": PeftModel.from_pretrained(network, job.start, is_trainable=True)}
+    lora = LoraConfig(
+        r=job.recipe.rank, lora_alpha=job.recipe.alpha, target_modules="all-linear", task_type="CAUSAL_LM"
     )
-    backward = Backward(network, layout, job.resources.memory_gb)
+    return {"model": network, "peft_config": lora}
+
+
+def _share(trainer: Any, samples: list[Any]) -> list[Any]:
     rank, ranks = trainer.accelerator.process_index, trainer.accelerator.num_processes
+    return samples[rank * len(samples) // ranks : (rank + 1) * len(samples) // ranks]
+
+
+def _supervised(job: Job, arguments: dict[str, Any], common: dict[str, Any]) -> tuple[Any, Take]:
+    network, layout = load_network(job.model, job.dtype, training=True)
+    config = SFTConfig(**arguments, dataset_kwargs={"skip_prepare_dataset": True})
+    trainer = planned(SFTTrainer)(args=config, **_adapted(network, job), **common)
+    backward = Backward(network, layout, job.resources.memory_gb)
 
     def take(step: list[int]) -> torch.Tensor:
         samples = sorted(Sample(*job.samples[index]) for index in step)
-        share = samples[rank * len(samples) // ranks : (rank + 1) * len(samples) // ranks]
-        return backward(share, sum(len(sample.ids) - sample.start for sample in samples))
+        return backward(_share(trainer, samples), sum(len(sample.ids) - sample.start for sample in samples))
 
+    return trainer, take
+
+
+def _by_preference(job: Job, arguments: dict[str, Any], common: dict[str, Any]) -> tuple[Any, Take]:
+    """TRL's DPO, one pair in a pass. The reference is the model that training starts from."""
+
+    class Tokenized(DPOTrainer):
+        def _prepare_dataset(self, dataset: Any, *_: Any) -> Any:
+            return dataset
+
+    network = read_network(job.model, getattr(torch, job.dtype), usable_device())
+    config = DPOConfig(**arguments | {CHECKPOINTING: network.device.type == "cuda"}, max_length=None)
+    trainer = planned(Tokenized)(args=config, **_adapted(network, job), **common)
+    pairs = [
+        {"prompt_ids": ids[:start], "chosen_ids": ids[start:], "rejected_ids": worse}
+        for (ids, start), worse in zip(job.samples, job.rejected or (), strict=True)
+    ]
+
+    def take(step: list[int]) -> torch.Tensor:
+        total = torch.zeros((), device=network.device)
+        for index in _share(trainer, step):
+            batch = {name: ids.to(network.device) for name, ids in trainer.data_collator([pairs[index]]).items()}
+            loss = trainer.compute_loss(trainer.model, batch) / len(step)
+            loss.backward()
+            total += loss.detach()
+        return total
+
+    return trainer, take
+
+
+def _fit(job: Job) -> None:
+    steps = plan_steps(job.groups, job.recipe, job.seed)
+    arguments = trainer_arguments(
+        job.recipe, len(steps), job.seed, job.folder, hardware.device() == "cuda", job.resources
+    )
+    common = {"train_dataset": Dataset.from_dict({"samples": steps}), "processing_class": Chat(job.model).tokenizer}
+    trainer, take = (_by_preference if job.rejected else _supervised)(job, arguments, common)
     checkpoint = Checkpoint(job.folder / "checkpoint.safetensors", job.resources.checkpoint_seconds, job.label)
     trainer.fit(steps, take, checkpoint)
-    if rank == 0:
-        write_json(job.folder / "work.json", {"training_seconds": checkpoint.seconds})
+    if trainer.accelerator.is_main_process:
+        write_json(job.folder / "work.json", {"training_seconds": checkpoint.seconds, "losses": checkpoint.losses})
         with atomic(job.folder / "adapter") as draft:
-            trainer.model.save_pretrained(draft, save_embedding_layers=False)
+            trainer.model.save_pretrained(draft, selected_adapters=["default"], save_embedding_layers=False)
             (draft / "README.md").unlink(missing_ok=True)
             # PEFT writes a set in arbitrary order, and this machine's path to the weights.
             config = read_json(draft / "adapter_config.json")

@@ -9,22 +9,28 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from filelock import FileLock, Timeout
 
-from ctrlcot.core import hardware
-from ctrlcot.core.cache import cache_root
-from ctrlcot.core.errors import UserError
+from ctrlcot.console import UserError
+from ctrlcot.model import hardware
+from ctrlcot.store.cache import cache_root
 
 _LAUNCHED = "CTRLCOT_LAUNCHED"
 
 
+class DeviceNeeded(BaseException):
+    """The stage has met work that the cache does not hold. It is no `Exception`, so that no method catches it."""
+
+
+def relaunched() -> bool:
+    return _LAUNCHED in os.environ
+
+
 def relaunch(launcher: str) -> None:
-    """Replace this process with the same command under the launcher, if there is one."""
-    if launcher and _LAUNCHED not in os.environ:
-        prefix = shlex.split(launcher)
-        os.environ[_LAUNCHED] = "1"
-        try:
-            os.execvp(prefix[0], [*prefix, "env", f"{_LAUNCHED}=1", "stages/harness/run", *sys.argv[1:]])
-        except FileNotFoundError:
-            raise UserError(f"the launcher `{prefix[0]}` is not installed; change resources.launcher") from None
+    """Start the stage again, under the launcher if there is one. It then takes its GPUs before CUDA is loaded."""
+    command = [*shlex.split(launcher), "env", f"{_LAUNCHED}=1", "stages/harness/run", *sys.argv[1:]]
+    try:
+        os.execvp(command[0], command)
+    except FileNotFoundError:
+        raise UserError(f"the launcher `{command[0]}` is not installed; change resources.launcher") from None
 
 
 @contextmanager

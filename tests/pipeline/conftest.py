@@ -1,10 +1,25 @@
+import subprocess
+import sys
+import tempfile
+
 import pytest
 
-from tests.pipeline.project import Project, create
+from tests.pipeline.project import AUDIT, Project, create
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _warm():
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, AUDIT / "warm.py", f"{folder}/socket"]
+        environment = Project(AUDIT).environment
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment) as server:
+            assert server.stdout.readline()
+            Project.warm = command[-1]
+            yield
 
 
 @pytest.fixture(scope="session")
-def _new(once, taught, tiny_pruner):
+def _new(_warm, once, taught, tiny_pruner):
     return Project(once("new", lambda root: create(root, taught, tiny_pruner)))
 
 

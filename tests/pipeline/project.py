@@ -8,20 +8,26 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import get_args
 
 from ruamel.yaml import YAML
 
-from ctrlcot.core.config import Control, Switches
-from ctrlcot.tools.init import init_project
+from ctrlcot.commands.experiments import write_params
+from ctrlcot.commands.init import init_project
+from ctrlcot.config import Switches
 from tests import tiny
+
+AUDIT = Path(__file__).with_name("audit")
+CONTROLS = ["plus", "hra-alone", "reference-sft", "tokenskip-matched", "original-limited", "chain-of-draft"]
 
 
 class Project:
+    warm = ""
+
     def __init__(self, root):
         self.root = root
         self.environment = os.environ | {
-            "PYTHONPATH": str(Path(__file__).with_name("audit")),
+            "PYTHONPATH": str(AUDIT),
+            "WARM_PYTHON": self.warm,
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "DVC_SITE_CACHE_DIR": str(root / ".cache/dvc"),
             "MAKEFLAGS": "",
@@ -30,6 +36,11 @@ class Project:
 
     def __truediv__(self, name):
         return self.root / name
+
+    def cold(self):
+        """Its stages will be processes of their own, which signals reach."""
+        self.environment["WARM_PYTHON"] = ""
+        return self
 
     def start(self, *command):
         return subprocess.Popen(
@@ -51,8 +62,7 @@ class Project:
         return stages_run(self.run("dvc", "repro", *targets))
 
     def dvc_json(self, *arguments):
-        """DVC first notes any metrics that have not been made yet."""
-        return json.loads(self.run("dvc", *arguments, "--json").splitlines()[-1])
+        return json.loads(self.run("dvc", *arguments, "--json"))
 
     def json(self, name):
         return json.loads((self / name).read_text())
@@ -64,15 +74,14 @@ class Project:
         return {file.name: file.read_bytes() for file in (self / "metrics").glob("table1.*")}
 
     def params(self):
-        # Through JSON, so that an edit to one place does not reach the others that an anchor fed.
-        return json.loads(json.dumps(YAML(typ="safe").load(self / "params.yaml")))
+        return YAML(typ="safe").load(self / "params.yaml")
 
     def edit(self, path, **changes):
         params = at = self.params()
         for key in path.split("."):
             at = at[key]
         at.update(changes)
-        YAML().dump(params, self / "params.yaml")
+        write_params(params["experiment"], params["resources"], params["selected"], self / "params.yaml")
 
     def append(self, name, text):
         with (self / name).open("a") as file:
@@ -88,7 +97,7 @@ class Project:
 
 
 def stages_run(output):
-    return set(re.findall(r"Running stage '([^']+)'", output))
+    return set(re.findall(r"(?m)^== (\S+)$", output))
 
 
 def write_problems(file, problems):
@@ -98,7 +107,7 @@ def write_problems(file, problems):
 
 
 def create(root, backbone, pruner):
-    """What `ctrlcot init` writes, with every size made small and every kind of variant switched on."""
+    """What `ctrlcot init` writes, with every size made small and every kind of study switched on."""
     problems = root.parent / f"{root.name}.csv"
     write_problems(problems, tiny.problems()[:44])
     init_project(root, str(backbone), str(problems), None, [])
@@ -108,14 +117,16 @@ def create(root, backbone, pruner):
     project.edit("experiment.lpd", cap=64, samples=8, pruner={"model": pruner.name, "watch": pruner.name})
     project.edit(
         "experiment.runs.mine", cap=64, hra_cap=64, ratios=[0.7, 1.0], strengths=["High", "Low"],
-        budgets={"High": 8}, bfr_budgets=[8, 30], tokenskip_scaled_cap=True, ablations=["dag"], min_ratios=[1.0],
-        more_seeds=[7], mild={"strengths": ["Low-"], "budgets": "auto"},
+        budgets={"High": 8}, bfr_budgets=[8, 30], tokenskip_scaled_cap=True,
+        mild={"strengths": ["Low-"], "budgets": "auto"},
         strong={"strengths": ["High+"], "budgets": {"High+": 4}, "tokenskip_ratios": [0.4, 1.0]},
     )  # fmt: skip
     project.edit(
-        "experiment.runs.mine", lengths={"High": 5}, controls=list(get_args(Control)),
-        plus=dict.fromkeys(Switches.model_fields, True) | {"best_of": 2},
-    )  # fmt: skip
+        "experiment.runs.mine", lengths={"High": 5}, plus=dict.fromkeys(Switches.model_fields, True) | {"best_of": 2}
+    )
+    studies = {"ablations": ["dag"], "min_ratios": [1.0], "seeds": [7], "transfer": ["other"], "controls": CONTROLS}
+    for study, values in studies.items():
+        project.edit(f"experiment.{study}", each=values)
     project.edit("experiment.runs.mine.recipe", epochs=2, learning_rate=0.01)
     project.edit("experiment.runs.mine.dataset", other_tests={"other": {"file": "data/other.csv"}})
     # This seed puts problems that the backbone gets wrong into every split.

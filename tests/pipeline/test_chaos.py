@@ -10,10 +10,13 @@ from contextlib import suppress
 import pytest
 from ruamel.yaml import YAML
 
+from tests.pipeline.project import Project
+
 STAGES = [
     "teacher_traces", "labels", "train_pruner", "hra@mine", "prune@mine", "train_mcg@mine", "dag@mine",
     "train_bcr@mine", "own_traces@mine", "eval_bcr@mine", "bfr_data@mine", "train_bfr@mine", "eval_bfr@mine",
-    "baselines@mine", "tokenskip_data@mine", "train_tokenskip@mine", "eval_tokenskip@mine",
+    "original@mine", "answer@mine-lc-prompt", "examples@mine-tokenskip", "train@mine-tokenskip",
+    "evaluate@mine-tokenskip",
 ]  # fmt: skip
 
 
@@ -28,7 +31,7 @@ def saved_work(project):
 
 def kill_during(project, stage, rng):
     """Kill DVC and the stage at a random moment after it starts saving work. False if it finished first."""
-    process = project.start("dvc", "repro", stage)
+    process = Project(project.root).cold().start("dvc", "repro", stage)
     if any(f"Running stage '{stage}'" in line for line in process.stdout):
         before = saved_work(project)
         while process.poll() is None and saved_work(project) == before:
@@ -37,8 +40,8 @@ def kill_during(project, stage, rng):
         with suppress(ProcessLookupError):
             os.killpg(process.pid, rng.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGINT]))
     process.communicate()
-    name, _, key = stage.partition("@")
-    return process.returncode != 0 and not (project / f"artifacts/{name}/{key or 'lpd'}").exists()
+    name, _, key = stage.replace("original@mine", "answer@mine-original").replace("evaluate", "answer").partition("@")
+    return process.returncode != 0 and not (project / f"artifacts/{name}/{key.replace('-', '/', 1) or 'lpd'}").exists()
 
 
 def forget(project, stages):
@@ -47,7 +50,7 @@ def forget(project, stages):
     for stage in stages:
         shutil.rmtree(project / lock["stages"].pop(stage)["outs"][0]["path"])
     YAML().dump(lock, project / "dvc.lock")
-    for folder in (".dvc/cache/runs", ".cache/ctrlcot", "metrics"):
+    for folder in (".dvc/cache/runs", ".cache/ctrlcot", "metrics/rows"):
         shutil.rmtree(project / folder)
 
 
@@ -73,6 +76,6 @@ def survive(new, table1, stages, kills):
     new.run("make", "table1")
     assert new.metrics() == table1.metrics() != {}
     assert new.work("hra")["rows_reused"] > 0
-    for adapter in table1.root.glob("artifacts/*/*/*/*.safetensors"):
+    for adapter in table1.root.glob("artifacts/**/*.safetensors"):
         assert (new / adapter.relative_to(table1.root)).read_bytes() == adapter.read_bytes()
     return landed

@@ -7,8 +7,9 @@ import subprocess
 import pytest
 
 from ctrlcot import Reasoner
-from ctrlcot.tools.export import export_run
-from tests.conftest import read_jsonl
+from ctrlcot.commands.export import export_run
+from tests.conftest import ROOT, read_jsonl
+from tests.pipeline.project import Project
 
 pytestmark = pytest.mark.xdist_group("everything")
 
@@ -27,25 +28,25 @@ def test_each_table_has_its_own_rows(everything):
     assert (everything / "metrics/diagnostics.md").read_text().count("## ") == 4
 
 
-def test_variants_change_one_thing_and_reuse_the_rest(everything):
-    ablation, seed = everything / "artifacts/ablations/mine/no-dag", everything / "artifacts/seeds/mine/seed-7"
-    assert {step.name for step in ablation.iterdir()} == {"prune", "pool", "train_bcr", "eval_bcr", "grade"}
-    d_b = {problem["id"] for problem in read_jsonl(everything / "artifacts/data/mine/b.jsonl")}
-    assert {trace["id"] for trace in read_jsonl(ablation / "prune/traces.jsonl")} <= d_b
-    weights = "adapter/adapter_model.safetensors"
-    assert (seed / "train_mcg" / weights).read_bytes() != (
-        everything / f"artifacts/train_mcg/mine/{weights}"
-    ).read_bytes()
-    assert everything.json("artifacts/mild/mine/mild/baselines/manifest.json")["work"]["rows_generated"] == 0
+def test_studies_change_one_thing_and_reuse_the_rest(everything):
+    def adapters(out):
+        return {entry for entry in everything.json(f"artifacts/{out}/manifest.json")["cache"] if "adapters" in entry}
+
+    assert len(adapters("ablations/mine/dag")) == 1  # It has no generator.
+    main = {entry for out in ("train_mcg/mine", "train_bcr/mine", "train/mine/tokenskip") for entry in adapters(out)}
+    assert len(adapters("seeds/mine/7")) == 4 and not adapters("seeds/mine/7") & main
+    assert not adapters("mild/mine") and len(adapters("strong/mine")) == 1
+    assert everything.work("mild")["rows_reused"] > 0
 
 
-def test_steps_in_processes_of_their_own_give_the_same_outputs(everything, tmp_path):
-    project, traces = everything.copy(tmp_path / "project"), "artifacts/mild/mine/mild/grade/traces.jsonl"
-    script = project / "stages/variants.py"
-    script.write_text(script.read_text().replace("if hardware.gpus():", "if True:"))
-    project.run("stages/harness/run", "mild", "mine", "--script", "variants")
-    assert "--variant" in read_jsonl(project / ".cache/audit.jsonl")[-2]["command"]
-    assert (project / traces).read_bytes() == (everything / traces).read_bytes()
+def test_the_graph_shows_every_study_and_no_stage_is_empty(everything):
+    graph = everything.run("dvc", "dag", "--dot")
+    assert all(f'"{stage}"' in graph for stage in ["ablations@mine-dag", "seeds@mine-7", "controls@mine-plus"])
+    studies = [
+        *everything.root.glob("artifacts/*/mine/*/missing.json"),
+        *everything.root.glob("artifacts/*/mine/missing.json"),
+    ]
+    assert len(studies) > 18 and all(read_jsonl(file.with_name("traces.jsonl")) for file in studies)
 
 
 def test_ctrlcot_plus_and_the_controls_get_rows_and_keep_their_limits(everything, table1):
@@ -59,33 +60,59 @@ def test_ctrlcot_plus_and_the_controls_get_rows_and_keep_their_limits(everything
     for method in ("ctrlcot-plus", "Original, hard limit"):
         assert all(cell["longest"] <= cell["budget"] for cell in scores[method].values())
         assert scores[method]["High"]["budget"] == 5 and scores[method]["High"]["limited"] > 0
-    matched = everything.json("artifacts/controls/mine/tokenskip-matched/train_tokenskip/manifest.json")
+    matched = everything.json("artifacts/controls/mine/tokenskip-matched/manifest.json")
     assert matched["work"]["samples"] == everything.work("train_bcr")["samples"]
 
 
 def test_solve_and_an_export_give_ctrlcot_pluss_own_outputs(everything, tmp_path, monkeypatch):
-    traces = read_jsonl(everything / "artifacts/plus/mine/plus/grade/traces.jsonl")
+    traces = read_jsonl(everything / "artifacts/controls/mine/plus/traces.jsonl")
     traces = [trace for trace in traces if (trace["method"], trace["variant"]) == ("ctrlcot-plus", "High")]
     monkeypatch.chdir(everything.root)
-    export_run("mine", tmp_path / "out", "bcr", merge=False, plus=True)
+    export_run("mine", tmp_path / "out", "plus", merge=False)
     for reasoner in (Reasoner.load(run="mine", plus=True), Reasoner.load(tmp_path / "out")):
         solutions = reasoner.solve([trace["question"] for trace in traces], 5, 64)
         assert [solution.output for solution in solutions] == [trace["output"] for trace in traces]
     assert "exactly 4 lines" in (tmp_path / "out/README.md").read_text()
 
 
-def test_ctrlcot_plus_counts_lines_down_and_is_calibrated_in_them(everything):
-    plus = "artifacts/plus/mine/plus"
-    examples = read_jsonl(everything / f"{plus}/pool/examples.jsonl")
-    assert all("lines" in sample["prompt"]["tag"] and "\n[0]\n" in sample["target"] for sample in examples)
-    assert everything.json(f"{plus}/eval_bcr/calibration.json")["unit"] == "lines"
+def test_ctrlcot_plus_is_calibrated_in_lines(everything):
+    assert everything.json("artifacts/controls/mine/plus/calibration.json")["unit"] == "lines"
+
+
+def test_a_released_project_is_carried_over_with_its_settings_and_reasoners(everything, tmp_path):
+    released = subprocess.run(["git", "archive", "55b5d73"], cwd=ROOT, capture_output=True)
+    if released.returncode:
+        pytest.skip("this checkout lacks the history of the released commit")
+    old = Project(tmp_path)
+    subprocess.run(["tar", "x", "-C", tmp_path], input=released.stdout, check=True)
+    old.run("git", "init", "-q")
+    old.append(".dvc/config", "['remote \"ours\"']\n    url = /somewhere\n")
+    old.append(".gitignore", "/secret\n")
+    params = (old / "params.yaml").read_text().replace("more_seeds: []", "more_seeds: [3]")
+    (old / "params.yaml").write_text(params.replace("experiment: *experiment-demo", "experiment: *experiment-study"))
+    for stage in ("backbone", "train_bcr", "train_bfr"):
+        shutil.copytree(everything / f"artifacts/{stage}", old / f"artifacts/{stage}")
+    for step in ("train_bcr", "eval_bcr", "grade"):
+        shutil.copytree(everything / "artifacts/controls/mine/plus", old / f"artifacts/plus/mine/plus/{step}")
+
+    assert "run `ctrlcot upgrade`" in old.run("ctrlcot", "check", fails=True)
+    old.run("ctrlcot", "upgrade")
+    experiment = old.params()["experiment"]
+    assert experiment["seeds"] == {"runs": ["study"], "each": [3]} and experiment["runs"]["study"]["cap"] == 256
+    assert experiment["controls"]["each"][:2] == ["plus", "original-limited"]
+    assert "seeds@study-3" in old.run("dvc", "stage", "list") and "/somewhere" in old.run("dvc", "remote", "list")
+    assert "/secret" in (old / ".gitignore").read_text() and (old / "before-upgrade/stages/hra.py").exists()
+    assert "up to date" in old.run("ctrlcot", "upgrade") and old.ctrlcot("check") == ""
+    for plus in (False, True):
+        ours, theirs = (Reasoner.load(run="mine", plus=plus, project=each.root) for each in (old, everything))
+        assert ours.solve(["Ann has 1 pens"], 9, 20) == theirs.solve(["Ann has 1 pens"], 9, 20)
 
 
 def test_figures_come_as_images_and_as_dvc_plots(everything, tmp_path):
     figures = {file.stem for file in (everything / "report/figures").glob("*.png")}
     assert figures == {"figure1", "figure5a", "figure5b", "figure5c", "figure6", "figure7"}
     plots = everything.dvc_json("plots", "diff", "--out", str(tmp_path))["data"]
-    assert len(plots) == 5 and all(plot["content"]["data"]["values"] for (plot,) in plots.values())
+    assert len(plots) == 9 and all(plot["content"]["data"]["values"] for (plot,) in plots.values())
     page = (everything / "report/index.html").read_text()
     assert page.count("<img") == 7 and "Provenance" in page and "Table 2" in page
 

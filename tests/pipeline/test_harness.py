@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 
 import pytest
+from filelock import FileLock
 
 
 def stage_with(project, body):
@@ -23,7 +25,7 @@ def executable(project, name, script):
 def give_gpus(project, count, mib):
     rows = "\n".join(f"{index}, GPU-{index}abc, Test GPU, {mib}, 8.9, 580.1" for index in range(count))
     executable(project, "nvidia-smi", f"echo '{rows}'")
-    del project.environment["CUDA_VISIBLE_DEVICES"]
+    del project.cold().environment["CUDA_VISIBLE_DEVICES"]
 
 
 @pytest.mark.parametrize(
@@ -31,12 +33,12 @@ def give_gpus(project, count, mib):
     [
         ("os.system('sed -i s/hra_cap:.64/hra_cap:\\\\ 65/ params.yaml')", "experiment.runs.mine.hra_cap"),
         ("Path('data/train.csv').write_text('other')", "data/train.csv"),
-        ("Path('ctrlcot/core/prompts.py').write_text('X = 1')", "ctrlcot/core/prompts.py"),
+        ("Path('ctrlcot/task.py').write_text('X = 1')", "ctrlcot/task.py"),
         ("Path('ctrlcot/report/stats.py').write_text('X = 1')", None),
     ],
 )  # fmt: skip
 def test_a_stage_whose_inputs_changed_while_it_ran_publishes_nothing(new, edit, changed):
-    stage_with(new, f"import ctrlcot.core.prompts; stage.params.hra_cap; stage.watch(Path('data/train.csv')); {edit}")
+    stage_with(new, f"import ctrlcot.task; stage.params.hra_cap; stage.watch(Path('data/train.csv')); {edit}")
     output = new.run("stages/harness/run", "trial", "mine", fails=bool(changed))
     assert (new / "artifacts/trial/mine").exists() == (not changed)
     assert not changed or output.startswith(f"Error: {changed} changed while `trial` ran")
@@ -45,7 +47,7 @@ def test_a_stage_whose_inputs_changed_while_it_ran_publishes_nothing(new, edit, 
 def test_a_full_disk_gives_one_line_and_leaves_no_half_output(new):
     stage_with(new, "(stage.out / 'half').write_text('x'); Path('/dev/full').write_text('x')")
     assert new.run("stages/harness/run", "trial", "mine", fails=True).startswith("Error: the disk is full")
-    assert not [file for file in (new / "artifacts").rglob("*") if file.is_file()]
+    assert not [file for file in (new / "artifacts").rglob("[!.]*") if file.is_file()]
 
 
 def test_stages_side_by_side_get_a_gpu_each_and_wait_when_there_is_none(new):
@@ -59,6 +61,19 @@ def test_stages_side_by_side_get_a_gpu_each_and_wait_when_there_is_none(new):
     assert "but 2 GPUs are visible" in new.run("stages/harness/run", "trial", "a", "--gpu", fails=True)
 
 
+def test_a_stage_whose_work_is_cached_waits_for_no_gpu(finished):
+    give_gpus(finished, 1, 24564)
+    stage_with(
+        finished, "stage.each and stage.before_computing(None); print('held', 'CUDA_VISIBLE_DEVICES' in os.environ)"
+    )
+    with FileLock(finished / ".cache/ctrlcot/locks/GPU-0abc"):
+        waiting = finished.start("stages/harness/run", "trial", "mine", "needy")
+        assert finished.run("stages/harness/run", "trial", "mine") == "held False\n"
+        finished.run("stages/harness/run", "rows:answer", "mine", "truncation")
+        assert waiting.poll() is None
+    assert waiting.communicate()[0] == "held True\n"
+
+
 def test_a_backbone_too_large_for_the_card_is_refused_before_it_loads(new):
     give_gpus(new, 1, 0)
     output = new.run("make", "table1", fails=True)
@@ -66,11 +81,11 @@ def test_a_backbone_too_large_for_the_card_is_refused_before_it_loads(new):
     assert "Traceback" not in output and not (new / "artifacts/teacher_traces").exists()
 
 
-def test_a_launcher_gets_the_model_stages_and_stays_out_of_the_lock(finished):
-    executable(finished, "srun", 'echo "$@" >> .cache/launched; shift; exec "$@"')
+def test_a_launcher_gets_only_the_stages_that_compute_and_stays_out_of_the_lock(finished):
+    executable(finished.cold(), "srun", 'echo "$@" >> .cache/launched; shift; exec "$@"')
     finished.edit("resources", launcher="srun --gres=gpu:1")
-    assert finished.repro("table1") == set()
-    finished.run("dvc", "repro", "--single-item", "--force", "hra@mine", "pool@mine")
+    finished.edit("experiment.runs.mine", strengths=["High", "Mid", "Low"])
+    assert len(finished.repro("--single-item", "answer@mine-lc-prompt", "answer@mine-truncation")) == 2
     (launched,) = (finished / ".cache/launched").read_text().splitlines()
-    assert launched.startswith("--gres=gpu:1 env") and launched.endswith("stages/harness/run hra mine --gpu")
+    assert re.fullmatch("--gres=gpu:1 env .* stages/harness/run rows:answer mine lc-prompt", launched)
     assert "srun" not in (finished / "dvc.lock").read_text()

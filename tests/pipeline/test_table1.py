@@ -1,5 +1,7 @@
 """`make table1` on a tiny model, and what real DVC reruns after each kind of change."""
 
+import math
+import re
 import shutil
 
 from tests.conftest import read_jsonl
@@ -32,7 +34,8 @@ def test_every_row_is_computed_from_kept_outputs_and_no_ablation_runs(table1):
     log = (table1 / ".cache/table1.log").read_text()
     assert (table1 / "metrics/table1.md").read_text() in log
     assert "HRA's answer filter kept" in log
-    assert "hra@mine" in stages_run(log) and "ablations@mine" not in stages_run(log)
+    assert "hra@mine" in stages_run(log) and "ablations@mine-dag" not in stages_run(log)
+    assert not re.search("Running stage|didn't change|Updating lock|git add|dvc push", log)
 
 
 def test_a_manifest_gives_each_results_provenance(table1):
@@ -77,11 +80,12 @@ def test_a_new_backbone_reruns_nothing_of_the_old_one_even_side_by_side(finished
     finished.edit("experiment.runs", other=run | {"backbone": {"model": other, "watch": other}})
     before = finished.json("metrics/table1.json")
     ran = stages_run(finished.run("make", "-j2", "table1"))
-    assert {name for name in ran if not name.endswith("@other")} == {"table1"}
+    assert {name for name in ran if "@other" not in name} == {"table1"}
     assert finished.json("metrics/table1.json") == {"mine": before["mine"], "other": before["mine"]}
     finished.run("git", "checkout", "params.yaml")
     finished.repro("table1")
     assert finished.json("metrics/table1.json") == before
+    assert "other" not in finished.run("dvc", "metrics", "show")
 
 
 def test_a_new_budget_generates_just_its_rows_and_the_diff_shows_just_its_figures(finished):
@@ -90,8 +94,11 @@ def test_a_new_budget_generates_just_its_rows_and_the_diff_shows_just_its_figure
     assert finished.work("eval_bcr")["rows_generated"] == len(read_jsonl(finished / "artifacts/data/mine/test.jsonl"))
     finished.commit()
     ((file, changes),) = finished.dvc_json("metrics", "diff", "HEAD~", "HEAD").items()
-    assert file == "metrics/table1.json"
-    assert changes and all(key.startswith("mine.CtrlCoT.Mid.") for key in changes)
+    assert file == "metrics/rows/mine/CtrlCoT Mid.json"
+    assert changes["tokens"]["new"] == finished.json("metrics/table1.json")["mine"]["CtrlCoT"]["Mid"]["tokens"]
+    shown = finished.run("dvc", "metrics", "show")
+    assert "failed to load" not in shown + finished.run("dvc", "metrics", "diff", "HEAD~")
+    assert "CtrlCoT Mid" in shown and max(map(len, shown.splitlines())) < 120
 
 
 def test_new_problems_or_weights_are_noticed(finished, taught, tmp_path):
@@ -107,8 +114,26 @@ def test_new_problems_or_weights_are_noticed(finished, taught, tmp_path):
     assert "trained on another backbone" in finished.ctrlcot("solve", "Hi", "--run", "mine", fails=True)
 
 
-def test_a_filter_that_keeps_nothing_stops_the_run_with_the_remedy(finished):
+def test_a_filter_that_keeps_nothing_costs_only_its_own_rows(finished, table1):
     finished.edit(RUN, hra_cap=2)
-    output = finished.run("dvc", "repro", "hra@mine", fails=True)
-    assert "Error: HRA's answer filter kept 0 of" in output and "raise hra_cap" in output
-    assert "Traceback" not in output and not (finished / "artifacts/hra/mine").exists()
+    output = finished.run("make", "table1")
+    assert re.search(r"In mine, CtrlCoT has no row. HRA's answer filter kept 0 of .*raise hra\\_cap", output)
+    scores, before = finished.json("metrics/table1.json")["mine"], table1.json("metrics/table1.json")["mine"]
+    assert scores == {method: cells for method, cells in before.items() if method not in ("CtrlCoT", "BFR")}
+    assert "HRA's answer filter kept 0" in finished.ctrlcot("export", "mine", "out", fails=True)
+    for study in ("seeds", "sweeps", "transfer", "controls"):
+        finished.edit(f"experiment.{study}", runs=[])
+    finished.run("make", "all")
+    assert "w/o DAG has no row" in (finished / "report/index.html").read_text()
+
+
+def test_make_train_builds_the_reasoners_alone_and_one_without_samples_does_not_hold_up_the_other(new, table1):
+    shutil.copytree(table1 / ".cache/ctrlcot", new / ".cache/ctrlcot")
+    new.append("ctrlcot/methods/paper/bfr.py", "usable = lambda traces: []\n")
+    ran = {name.partition("@")[0] for name in stages_run(new.run("make", "train"))}
+    assert "train_bcr" in ran and not ran & {"original", "own_traces", "answer", "train", "eval_bcr"}
+    new.ctrlcot("export", "mine", "out", "--budgeted")
+    assert "has not been tested" in (new / "out/README.md").read_text()
+    assert "BFR's answer filter kept 0" in new.ctrlcot("solve", "Hi", "--run", "mine", fails=True)
+    losses = [float(row.split(",")[1]) for row in (new / "metrics/loss/mine/train_bcr.csv").read_text().split()[1:]]
+    assert len(losses) == 2 * math.ceil(new.work("train_bcr")["samples"] / 2) and min(losses) > 0

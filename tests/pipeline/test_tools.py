@@ -5,8 +5,8 @@ import re
 import pytest
 
 from ctrlcot import Pruner, Reasoner, UserError
-from ctrlcot.core import hardware
-from ctrlcot.tools.export import export_run
+from ctrlcot.commands.export import export_run
+from ctrlcot.model import hardware
 from tests.conftest import read_jsonl, write_jsonl
 
 QUESTION = "Ava has 3 pens and buys 4 more. How many pens does Ava have now?"
@@ -72,7 +72,7 @@ def test_clearing_the_cache_spares_what_results_use_and_unfinished_work(finished
 def test_a_changed_stand_in_for_the_hub_is_noticed(new):
     new.environment["CTRLCOT_DATA_DIR"] = "data"
     new.edit("experiment.runs.mine.dataset", train={"hub": "some/set", "mirror": "train.csv"})
-    new.run("stages/harness/run", "data", "mine")
+    new.run("stages/harness/run", "inputs:data", "mine")
     new.ctrlcot("check")
     new.append("data/train.csv", "What is 3 + 4?,7\n")
     assert "run `dvc repro -f -s data@mine`" in new.ctrlcot("check", fails=True)
@@ -80,10 +80,17 @@ def test_a_changed_stand_in_for_the_hub_is_noticed(new):
 
 def test_plan_lists_what_follows_a_change(finished):
     finished.edit("experiment.runs.mine", bfr_budgets=[8, 20, 30])
-    rows = re.findall(r"^\| (\S+) .*?([\d.]*) \|$", finished.ctrlcot("plan").replace("\\", ""), re.MULTILINE)[1:]
+    lines = [line for line in finished.ctrlcot("plan").replace("\\", "").splitlines() if line.startswith("| ")]
+    header, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
+    planned = {row[0]: dict(zip(header, row, strict=True)) for row in rows}
     stages = [f"{name}@mine" for name in ("bfr_data", "train_bfr", "eval_bfr", "eval_bcr", "grade")]
-    assert {name for name, _ in rows} == {*stages, "table1", "Total"}
-    assert float(dict(rows)["Total"]) > 0
+    assert set(planned) == {*stages, "table1", "Total"}
+    for stage in ("bfr_data", "eval_bfr"):
+        work = finished.work(stage)
+        assert 1 / 3 < int(planned[f"{stage}@mine"]["Generated tokens"]) / (work["tokens_generated"] or 1) < 3
+    assert 1 / 3 < int(planned["train_bfr@mine"]["Trained tokens"]) / finished.work("train_bfr")["training_tokens"] < 3
+    minutes = [float(row["Minutes"] or 0) for row in planned.values()]
+    assert minutes[-1] == pytest.approx(sum(minutes[:-1]), abs=0.03) and 0.01 < minutes[-1] < 10
 
 
 def test_doctor_finds_a_backbone_that_does_not_stop(new):

@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 seen = {"files": set(), "addresses": set()}
-PROJECT = Path.cwd()
 
 
 def _by_the_harness():
@@ -21,7 +20,7 @@ def _by_the_harness():
 def _note(event, arguments):
     if event == "open" and isinstance(arguments[0], str | Path) and not arguments[2] & (os.O_WRONLY | os.O_RDWR):
         path = os.path.abspath(arguments[0])  # noqa: PTH100
-        if path.startswith(f"{PROJECT}/") and not _by_the_harness():
+        if path.startswith(f"{Path.cwd()}/") and not _by_the_harness():
             seen["files"].add(path)
     elif event in ("socket.connect", "socket.bind") and isinstance(arguments[1], tuple):
         seen["addresses"].add(arguments[1][0])
@@ -30,12 +29,23 @@ def _note(event, arguments):
 def _save():
     modules = {vars(module).get("__file__") for module in list(sys.modules.values()) if hasattr(module, "__dict__")}
     paths = [Path(path) for path in seen["files"] | modules if path]
-    files = [path.relative_to(PROJECT).as_posix() for path in paths if path.is_relative_to(PROJECT) and path.is_file()]
-    with (PROJECT / ".cache/audit.jsonl").open("a") as log:
-        row = {"command": sys.orig_argv[3:], "files": files, "addresses": list(seen["addresses"])}
+    files = [
+        path.relative_to(Path.cwd()).as_posix() for path in paths if path.is_relative_to(Path.cwd()) and path.is_file()
+    ]
+    Path(".cache").mkdir(exist_ok=True)
+    with Path(".cache/audit.jsonl").open("a") as log:
+        row = {"stage": os.environ.get("DVC_STAGE"), "files": files, "addresses": list(seen["addresses"])}
         log.write(json.dumps(row) + "\n")
 
 
-if sys.orig_argv[1:3] == ["-m", "stages.harness"]:
+def audit():
     sys.addaudithook(_note)
-    atexit.register(_save)
+    return _save
+
+
+if sys.orig_argv[1:3] == ["-m", "stages.harness"]:
+    if address := os.environ.get("WARM_PYTHON"):
+        import warm
+
+        warm.hand_over(address)
+    atexit.register(audit())

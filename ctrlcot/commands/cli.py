@@ -1,0 +1,235 @@
+"""The `ctrlcot` command. Each subcommand imports what it needs, so that `--help` is quick."""
+
+import gc
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ctrlcot.console import UserError, one_line_errors
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        # The collector's default pace costs PyTorch and transformers over a second of their import.
+        gc.set_threshold(200_000)
+        with one_line_errors():
+            return super().invoke(ctx)
+
+
+def _destination(required: bool = True) -> Callable[[Any], Any]:
+    def check(_: click.Context, __: click.Parameter, path: Path | None) -> Path | None:
+        if path and path.suffix != ".jsonl":
+            raise click.BadParameter("the result is JSON Lines, so its name must end in .jsonl")
+        return path
+
+    return click.option("-o", "--out", type=FILE, required=required, callback=check, help="The JSONL file to write.")
+
+
+def _reasoner_options(command: Any) -> Any:
+    options = [
+        click.option("--run", help="A trained run of this project."),
+        click.option("--model", help="A hub id, a model's folder, or an export."),
+        click.option("--max-new-tokens", type=click.IntRange(1), default=1024, show_default=True),
+        click.option("--engine", type=click.Choice(["auto", "transformers", "vllm", "openai"])),
+        click.option("--base-url", help="An OpenAI-compatible server to generate on."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.group(cls=_Commands)
+@click.version_option(package_name="ctrlcot")
+def main() -> None:
+    """Make a language model reason in fewer tokens."""
+
+
+@main.command()
+@click.argument("file", type=FILE)
+@_destination()
+def grade(file: Path, out: Path) -> None:
+    """Read `gold` and `output`, and add `correct`."""
+    from ctrlcot.commands.rowwise import grade_file
+
+    grade_file(file, out)
+
+
+@main.command()
+@click.argument("file", type=FILE)
+@click.option(
+    "--ratio",
+    "ratios",
+    type=click.FloatRange(0, 1, min_open=True),
+    multiple=True,
+    required=True,
+    help="The share of tokens to keep. Give it once for each ratio.",
+)
+@click.option("--pruner", help="A hub id or folder. [default: the project's trained pruner, else the stock model]")
+@click.option("--tokenizer", help="The model whose tokens are counted. [default: the project's first backbone]")
+@click.option("--by-word", is_flag=True, help="Drop single words and symbols, as the paper does, even inside formulas.")
+@_destination()
+def prune(
+    file: Path, ratios: tuple[float, ...], pruner: str | None, tokenizer: str | None, by_word: bool, out: Path
+) -> None:
+    """Read `output`, and write a row with `ratio` and `pruned` for each ratio."""
+    from ctrlcot.commands.rowwise import prune_file
+
+    prune_file(file, ratios, {"model": pruner, "tokenizer": tokenizer, "formula_safe": not by_word}, out)
+
+
+@main.command()
+@click.argument("question", required=False)
+@click.option("--file", type=FILE, help="Rows with a `question`. Each gains `output` and `tokens`.")
+@click.option("--budget", type=click.IntRange(1), help="The most reasoning tokens. [default: budget-free]")
+@click.option("--no-limit", is_flag=True, help="Only ask for the budget, as the paper does. The model may write more.")
+@click.option("--plus", is_flag=True, help="The run's ctrlcot-plus reasoner.")
+@_reasoner_options
+@_destination(required=False)
+def solve(
+    question: str | None, file: Path | None, out: Path | None, budget: int | None, max_new_tokens: int,
+    no_limit: bool, **source: Any,
+) -> None:  # fmt: skip
+    """Answer one question, or a file of them."""
+    if bool(question and question.strip()) == bool(file):
+        raise UserError("give either a question or --file")
+    if file and not out:
+        raise UserError("--file needs somewhere to write; add -o OUT.jsonl")
+    from ctrlcot.commands.rowwise import solve_rows
+
+    solve_rows(file or str(question), source, budget, max_new_tokens, not no_limit, out)
+
+
+@main.command()
+@click.argument("file", type=FILE)
+@_reasoner_options
+@_destination()
+def recover(file: Path, out: Path, max_new_tokens: int, **source: Any) -> None:
+    """Expand each row's `pruned` or `output`, and add `recovered` and `answer_survives`."""
+    from ctrlcot.commands.rowwise import recover_file
+
+    recover_file(file, source, max_new_tokens, out)
+
+
+@main.command()
+@click.argument("files", nargs=-1, required=True, type=FILE)
+@click.option("--tokenizer", help="Count tokens with this model. [default: the files' own `tokens`]")
+@click.option("--cap", type=click.IntRange(1), help="The first file's token cap. It adds the Truncation rows.")
+@click.option("--format", "style", type=click.Choice(["md", "csv", "tex", "json"]), default="md", show_default=True)
+def score(files: tuple[Path, ...], tokenizer: str | None, cap: int | None, style: str) -> None:
+    """Turn saved outputs into table rows. CR is against the first file."""
+    from ctrlcot.commands.score import score_files
+
+    click.echo(score_files(files, tokenizer, cap, style), nl=False)
+
+
+@main.command()
+@click.argument("run")
+@click.argument("folder", metavar="DIR", type=FOLDER)
+@click.option("--budgeted", is_flag=True, help="The Budget-Controlled Reasoner, not the Budget-Free one.")
+@click.option("--plus", is_flag=True, help="The ctrlcot-plus reasoner, which takes a budget.")
+@click.option("--merge", is_flag=True, help="A whole model with the adapter merged in.")
+def export(run: str, folder: Path, budgeted: bool, plus: bool, merge: bool) -> None:
+    """Write a run's reasoner as a PEFT adapter or a merged model, with its card."""
+    from ctrlcot.commands.export import export_run
+
+    export_run(run, folder, "plus" if plus else "bcr" if budgeted else "bfr", merge)
+
+
+@main.command()
+@click.argument("folder", metavar="DIR", type=FOLDER)
+@click.option("--model", help="The backbone: a hub id or a folder. [default: SmolLM2-135M-Instruct]")
+@click.option("--train", help="Problems: a file or a hub id. [default: the demo's]")
+@click.option("--test", help="Test problems. [default: split off from --train]")
+@click.option(
+    "--column", "columns", multiple=True, metavar="ROLE=NAME", help="Name an unusual column, as in question=Body."
+)
+def init(folder: Path, model: str | None, train: str | None, test: str | None, columns: tuple[str, ...]) -> None:
+    """Write a new project, in which `make table1` works."""
+    from ctrlcot.commands.init import init_project
+
+    init_project(folder, model, train, test, columns)
+
+
+@main.command()
+def check() -> None:
+    """Validate params.yaml, and look for the teacher's key."""
+    from ctrlcot.commands.preflight import check_project
+
+    check_project()
+
+
+@main.command()
+def fetch() -> None:
+    """Download every model and data set that the experiment needs."""
+    from ctrlcot.commands.preflight import fetch_all
+
+    fetch_all()
+
+
+@main.command()
+def doctor() -> None:
+    """Try this machine on each backbone before a long run."""
+    from ctrlcot.commands.doctor import examine
+
+    examine()
+
+
+@main.command()
+def plan() -> None:
+    """List what `make table1` would run, with estimates of its cost here."""
+    from ctrlcot.commands.plan import plan_table
+
+    click.echo(plan_table().markdown(), nl=False)
+
+
+@main.command()
+@click.option("--clear", is_flag=True, help="Delete the entries that no current result uses.")
+def cache(clear: bool) -> None:
+    """Show the size of the cache."""
+    from ctrlcot.commands.housekeeping import cache_table
+
+    click.echo(cache_table(clear).markdown(), nl=False)
+
+
+@main.command()
+@click.argument("experiment")
+def select(experiment: str) -> None:
+    """Write an experiment of experiments.yaml into params.yaml."""
+    from ctrlcot.commands.experiments import select_experiment
+
+    select_experiment(experiment)
+
+
+@main.command()
+def upgrade() -> None:
+    """Carry a project of an earlier release over to this one."""
+    from ctrlcot.commands.upgrade import upgrade_project
+
+    upgrade_project()
+
+
+@main.command(hidden=True)
+@click.argument("targets", nargs=-1)
+@click.option("--single", is_flag=True, help="Only this stage, beside others that are running.")
+def repro(targets: tuple[str, ...], single: bool) -> None:
+    """`dvc repro` for the Makefile: it checks the project first, and leaves out DVC's own lines."""
+    from ctrlcot.commands.graph import reproduce
+    from ctrlcot.commands.preflight import check_project
+
+    if not single:
+        check_project()
+    reproduce(targets, single)
+
+
+@main.command(hidden=True)
+@click.argument("targets", nargs=-1)
+def rules(targets: tuple[str, ...]) -> None:
+    """Print the stage graph as Make rules, for `make -j`."""
+    from ctrlcot.commands.graph import make_rules
+
+    click.echo(make_rules(targets))

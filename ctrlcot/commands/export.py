@@ -1,0 +1,114 @@
+"""`ctrlcot export`: a reasoner that plain PEFT, transformers or vLLM can load."""
+
+import shutil
+from dataclasses import asdict
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from ctrlcot import task
+from ctrlcot.console import UserError, say
+from ctrlcot.methods.kit.calibration import Calibration
+from ctrlcot.model.chat import Chat
+from ctrlcot.model.pinning import trained
+from ctrlcot.report.scores import score
+from ctrlcot.report.table import Table
+from ctrlcot.report.tables import figures
+from ctrlcot.store import records
+from ctrlcot.store.digest import digest_files
+from ctrlcot.store.files import atomic, read_json, write_json, write_text
+from ctrlcot.store.project import ARTIFACTS, CALIBRATION, EXPORT_FORMAT, EXPORT_NOTE, MANIFEST, made, reasoner_folder
+from ctrlcot.store.records import PLUS_UNLIMITED
+
+ROWS = {"bcr": "CtrlCoT", "bfr": "BFR", "plus": PLUS_UNLIMITED}
+
+
+def _results(run: str, kind: str, adapter: Path) -> Table:
+    """The run's test figures, provided that this very adapter produced them."""
+    evaluated = adapter.parent if kind == "plus" else ARTIFACTS / f"eval_{kind}" / run
+    files = [folder / "traces.jsonl" for folder in (evaluated, ARTIFACTS / "grade" / run)]
+    if all(file.exists() for file in files):
+        outputs, main = (records.load(file, records.Trace) for file in files)
+        ours = [t for t in (outputs if kind == "plus" else main) if t.method == ROWS[kind]]
+        original, weights = [t for t in main if t.method == "Original"], digest_files(adapter)
+        entries = [
+            e for e in read_json(evaluated / MANIFEST)["cache"].values() if e["identity"].get("adapter") == weights
+        ]
+        if entries and [t.output for t in outputs if t.method == ROWS[kind]] == [t.output for t in ours]:
+            rows = [
+                {"Model": "The backbone" if method == "Original" else "This model", "Problems": cell["problems"]}
+                | figures(cell)
+                for method, cells in score(original + ours, "").items()
+                for cell in cells.values()
+            ]
+            dataset = read_json(ARTIFACTS / "data" / run / MANIFEST)["params"][f"experiment.runs.{run}.dataset"]
+            notes = [
+                f"On the test split of {dataset['name']}, with greedy decoding in {entries[0]['identity']['dtype']}.",
+                f"Hardware: {entries[0]['hardware']}.",
+                "Acc. is in percent, and From and To bound its 95% interval. Tokens are those before the answer line.",
+            ]
+            return Table("Measured results", rows, notes)
+    target = "plus_table" if kind == "plus" else "table1"
+    say(f"This adapter has no test results, so its card gives none. `make {target}` measures it.")
+    return Table("Measured results", [], ["This adapter has not been tested."])
+
+
+def _merged(chat: Chat, adapter: Path, dtype: str, folder: Path) -> None:
+    import torch
+    from peft import PeftModel
+    from transformers import AutoModelForCausalLM
+
+    from ctrlcot.model import stack
+
+    stack.hide_short_bars()
+    backbone = AutoModelForCausalLM.from_pretrained(
+        chat.model.weights, dtype=getattr(torch, dtype), use_safetensors=True
+    )
+    PeftModel.from_pretrained(backbone, adapter).merge_and_unload().save_pretrained(folder)
+    write_json(
+        folder / "generation_config.json", {"eos_token_id": sorted(chat.stop_ids), "pad_token_id": chat.end_of_turn}
+    )
+
+
+def _card(**facts: Any) -> str:
+    template = files("ctrlcot.commands").joinpath("card.md.jinja").read_text(encoding="utf-8")
+    environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
+    environment.filters["literal"] = repr
+    return environment.from_string(template).render(facts)
+
+
+def export_run(run: str, folder: Path, kind: str, merge: bool) -> None:
+    if folder.exists() and any(folder.iterdir()):
+        raise UserError(f"{folder} is not empty; give a new folder")
+    model, _ = trained(run)
+    chat, stage, plus = Chat(model), reasoner_folder(run, kind), kind == "plus"
+    results = _results(run, kind, made(stage / "adapter", f"run `make {'plus_table' if plus else 'train'}`"))
+    calibration = Calibration.read(read_json(stage / CALIBRATION) if plus else {})
+    dtype = next(
+        e["identity"]["dtype"] for e in read_json(stage / MANIFEST)["cache"].values() if "recipe" in e["identity"]
+    )
+    kind = "bcr" if plus else kind
+    with atomic(folder.resolve()) as draft:
+        if merge:
+            _merged(chat, stage / "adapter", dtype, draft)
+        else:
+            shutil.copytree(stage / "adapter", draft, copy_function=shutil.copyfile)
+        # The export is used from elsewhere, where a relative path would lead nowhere.
+        name, revision = (str(Path(model.name).resolve()), "main") if model.on_disk else (model.name, model.revision)
+        if not merge:
+            config = draft / "adapter_config.json"
+            write_json(config, read_json(config) | {"base_model_name_or_path": name, "revision": revision})
+        chat.tokenizer.save_pretrained(draft)
+        note = {"format": EXPORT_FORMAT, "reasoner": kind, "model": name, "revision": revision, "dtype": dtype}
+        write_json(draft / EXPORT_NOTE, note | {"calibration": asdict(calibration) if plus else None})
+        tag = 4 if calibration.unit == "lines" else 100
+        prompt = calibration.tagged("QUESTION", tag) if kind == "bcr" else task.plain("QUESTION")
+        card = _card(
+            backbone=name, revision=revision, merged=merge, budgeted=kind == "bcr", system=chat.system,
+            user=prompt.text + prompt.tag, stop_ids=sorted(chat.stop_ids), results=results.markdown(), dtype=dtype,
+            tag=tag, **asdict(calibration),
+        )  # fmt: skip
+        write_text(draft / "README.md", card)
+    say(f"Wrote {folder}. Its README.md gives the prompt format and how to load it.")

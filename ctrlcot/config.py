@@ -1,0 +1,335 @@
+"""The schema of `params.yaml`. docs/params.md describes each key."""
+
+import difflib
+from pathlib import Path
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+from ruamel.yaml import YAML, YAMLError
+
+from ctrlcot.console import UserError
+
+PARAMS = Path("params.yaml")
+TEMPERATURE = 0.7
+T = TypeVar("T")
+S = TypeVar("S", bound="Section")
+
+Strength = Literal["High+++", "High++", "High+", "High", "Mid", "Low", "Low-", "Low--"]
+# Table 9: 0.2 for High+++, up to 0.9 for Low--.
+STRENGTHS: dict[str, float] = {name: (2 + rank) / 10 for rank, name in enumerate(get_args(Strength))}
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    if len(set(values)) < len(values):
+        raise ValueError("a value is listed twice; list each one once")
+    return values
+
+
+def _budget(value: Any) -> Any:
+    if value != "auto" and not (type(value) is int and value > 0):
+        raise ValueError(f"a budget is a positive whole number or `auto`, not {value!r}")
+    return value
+
+
+Distinct = AfterValidator(_distinct)
+Ratios = Annotated[list[Annotated[float, Field(gt=0, le=1)]], Field(min_length=1), Distinct]
+Strengths = Annotated[list[Strength], Distinct]
+Budget = Annotated[int | Literal["auto"], BeforeValidator(_budget)]
+# `budgets: auto` is the empty mapping: a strength without a budget is calibrated.
+Budgets = Annotated[dict[Strength, Budget], BeforeValidator(lambda value: {} if value == "auto" else value)]
+Slug = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
+Dtype = Literal["auto", "bfloat16", "float32"]
+EngineName = Literal["auto", "transformers", "vllm", "openai"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                close = difflib.get_close_matches(str(key), cls.model_fields, n=1)
+                hint = f"did you mean `{close[0]}`?" if close else f"use {', '.join(cls.model_fields)}"
+                raise ValueError(f"unknown key `{key}`; {hint}")
+        return given
+
+
+def _require_watched(path: str, watch: str) -> None:
+    """DVC can only notice a change in a path that the stage lists as a dependency."""
+    if not Path(path).resolve().is_relative_to(Path(watch).resolve()):
+        raise ValueError(f"`{path}` is on disk, so DVC must watch it for changes; add `watch: {path}`")
+
+
+class ModelSource(Section):
+    model: str
+    revision: str = "main"
+    watch: str
+
+    @model_validator(mode="after")
+    def _watched(self) -> Self:
+        if Path(self.model).is_dir():
+            _require_watched(self.model, self.watch)
+        return self
+
+
+class DataSource(Section):
+    hub: str | None = None
+    configs: list[str] = []
+    split: str = "train"
+    revision: str = "main"
+    mirror: str | None = None
+    file: str | None = None
+    synthetic: PositiveInt | None = None
+    rows: Annotated[list[NonNegativeInt], Field(min_length=2, max_length=2)] | None = None  # the first and the last
+    columns: dict[Literal["question", "answer", "solution"], list[str]] = {}
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if [self.hub, self.file, self.synthetic].count(None) != 2:
+            raise ValueError("give exactly one of `hub`, `file` and `synthetic`")
+        if self.rows and (self.synthetic or self.rows[0] > self.rows[1]):
+            raise ValueError("`rows` is the first and the last row to take from a `file` or `hub`, as in [500, 599]")
+        return self
+
+
+class Dataset(Section):
+    name: str
+    train: DataSource
+    test: DataSource | None = None
+    other_tests: dict[Slug, DataSource] = {}
+    watch: str
+    seed: int = 42
+    train_size: Annotated[int, Field(ge=2)] | None = None
+    shortest_first: bool = False
+    validation_size: PositiveInt
+    test_size: PositiveInt | None = None
+
+    @property
+    def sources(self) -> list[DataSource]:
+        return [source for source in (self.train, self.test, *self.other_tests.values()) if source]
+
+    @model_validator(mode="after")
+    def _watched(self) -> Self:
+        for source in self.sources:
+            if source.file:
+                _require_watched(source.file, self.watch)
+        return self
+
+
+class Schedule(Section):
+    learning_rate: PositiveFloat
+    scheduler: Literal["cosine", "linear", "constant"]
+    warmup_ratio: Annotated[float, Field(ge=0, lt=1)]
+    epochs: PositiveInt
+    samples_per_step: PositiveInt
+
+
+class Recipe(Schedule):
+    rank: PositiveInt
+    alpha: PositiveInt
+    max_length: PositiveInt
+    group_by_problem: bool
+
+
+class Decoding(Section):
+    engine: EngineName = "auto"
+    dtype: Dtype = "auto"
+    temperature: Annotated[float, Field(ge=0.01, le=2)] = TEMPERATURE
+    base_url: str | None = None
+    served_model: str | None = None
+
+    @model_validator(mode="after")
+    def _has_server(self) -> Self:
+        if self.engine == "openai" and not self.base_url:
+            raise ValueError("the `openai` engine needs a server; set `base_url`")
+        return self
+
+
+class LlmLingua(Section):
+    force_tokens: list[str] = []
+    force_reserve_digit: bool = False
+    drop_consecutive: bool = False
+
+
+class Sweep(Section):
+    strengths: Strengths
+    budgets: Budgets
+    tokenskip_ratios: Ratios | None = None
+
+
+class Switches(Section):
+    """What ctrlcot-plus does differently in training. With all of them off, it is the paper's method."""
+
+    formula_safe: bool = False
+    check_steps: bool = False
+    answer_blind: bool = False
+    best_of: PositiveInt = 1
+    working: bool = False
+    countdown: bool = False
+
+
+class Run(Section):
+    """One backbone on one data set."""
+
+    backbone: ModelSource
+    dataset: Dataset
+    decoding: Decoding
+    recipe: Recipe
+    seed: int
+    cap: PositiveInt
+    hra_cap: PositiveInt
+    ratios: Ratios
+    strengths: Annotated[Strengths, Field(min_length=1)]
+    budgets: Budgets
+    bfr_budgets: Annotated[list[PositiveInt], Field(min_length=1), Distinct]
+    tokenskip_ratios: Ratios
+    tokenskip_scaled_cap: bool
+    llmlingua: LlmLingua
+    mild: Sweep
+    strong: Sweep
+    plus: Switches | None
+    lengths: Budgets
+    options: dict[str, Any]  # for the user's own methods
+
+    @property
+    def strongest(self) -> str:
+        return min(self.strengths, key=STRENGTHS.__getitem__)
+
+
+class Teacher(Section):
+    model: str
+    base_url: str | None = None
+    key_variable: Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")] = "OPENAI_API_KEY"
+    temperature: Annotated[float, Field(ge=0, le=2)] = 0.3
+    keep: Annotated[float, Field(ge=0, le=1)] = 0.25
+
+
+class Lpd(Section):
+    """Logic-Preserving Distillation, done once for all runs."""
+
+    backbone: ModelSource
+    dataset: Dataset
+    decoding: Decoding
+    seed: int
+    cap: PositiveInt
+    samples: PositiveInt
+    teacher: Teacher
+    pruner: ModelSource
+    schedule: Schedule
+
+
+class Methods(Section):
+    """Table 1's rows, besides Original and the paper's own."""
+
+    prompted: Annotated[list[Slug], Distinct]
+    trained: Annotated[list[Slug], Distinct]
+
+
+class Study(Section, Generic[T]):
+    """One stage for each of the runs with each of the values."""
+
+    runs: Annotated[list[Slug], Distinct]
+    each: Annotated[list[T], Distinct]
+
+    def of(self, run: str) -> list[T]:
+        return self.each if run in self.runs else []
+
+
+class Experiment(Section):
+    name: str
+    note: str
+    lpd: Lpd
+    runs: Annotated[dict[Slug, Run], Field(min_length=1)]
+    methods: Methods
+    ablations: Study[Literal["hra", "lpd", "dag"]]
+    min_ratios: Study[Annotated[float, Field(gt=0, le=1)]]
+    seeds: Study[int]
+    sweeps: Study[Literal["mild", "strong"]]
+    transfer: Study[Slug]
+    controls: Study[Slug]
+
+    @model_validator(mode="after")
+    def _studies_can_run(self) -> Self:
+        for key, study in self:
+            if isinstance(study, Study) and (unknown := set(study.runs) - set(self.runs)):
+                raise ValueError(f"{key}.runs names `{min(unknown)}`, which is no run; use {', '.join(self.runs)}")
+        for name, run in self.runs.items():
+            lacking = [f"`{sweep}.strengths`" for sweep in self.sweeps.of(name) if not getattr(run, sweep).strengths]
+            lacking += [
+                f"`{test}` in other_tests" for test in self.transfer.of(name) if test not in run.dataset.other_tests
+            ]
+            lacking += ["switches under `plus`"] * ("plus" in self.controls.of(name) and not run.plus)
+            if lacking:
+                raise ValueError(f"the run `{name}` is listed for a study that needs {lacking[0]}; give it that")
+        return self
+
+    @model_validator(mode="after")
+    def _free_names(self) -> Self:
+        if taken := {"lpd", "all"} & set(self.runs):
+            raise ValueError(f"`{min(taken)}` names other stages' outputs; give the run another name")
+        return self
+
+    def run(self, name: str) -> Run:
+        if name not in self.runs:
+            raise UserError(f"experiment `{self.name}` has no run `{name}`; use {', '.join(self.runs)}")
+        return self.runs[name]
+
+
+class Resources(Section):
+    """How the work is done, never what comes of it. No stage depends on these."""
+
+    batch_size: PositiveInt | None = None
+    memory_gb: PositiveFloat | None = None
+    gpus_per_stage: PositiveInt = 1
+    concurrency: PositiveInt = 8
+    checkpoint_seconds: Annotated[float, Field(ge=0)] = 120
+    launcher: str = ""
+    report_to: list[str] = []
+
+
+class Params(Section):
+    selected: str = ""  # the digest of the experiment as `ctrlcot select` wrote it
+    experiment: Experiment
+    resources: Resources
+
+
+def validated(section: type[S], given: Any, origin: object) -> S:
+    try:
+        return section.model_validate(given)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        message = fault["msg"].removeprefix("Value error, ")
+        # A key that was pasted in place of its variable's name must not be echoed.
+        if fault["type"] not in ("missing", "value_error") and "key_variable" not in fault["loc"]:
+            message += f", not {str(fault['input'])[:40]}"
+        place = ".".join(str(part) for part in fault["loc"] if part != "[key]")
+        raise UserError(": ".join(filter(None, [str(origin), place, message]))) from None
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        return YAML(typ="safe").load(path)
+    except FileNotFoundError:
+        raise UserError(f"there is no {path} here; run this in a ctrlcot project's folder") from None
+    except YAMLError as error:
+        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())[:300]}") from None
+
+
+def load_params(path: Path = PARAMS) -> Params:
+    given = read_yaml(path)
+    if isinstance(given, dict) and "catalogue" in given:
+        raise UserError(f"{path} is in the form of an earlier release; run `ctrlcot upgrade` in its folder")
+    return validated(Params, given, path)

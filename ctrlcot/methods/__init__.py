@@ -1,0 +1,1 @@
+"""One file for each method. Nothing here knows about paths, DVC or a particular engine."""

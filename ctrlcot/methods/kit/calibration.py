@@ -1,0 +1,85 @@
+"""Finding, on the validation slice, the budget tag that yields a wanted length."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import ceil, floor
+from statistics import fmean
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from ctrlcot import task
+from ctrlcot.config import STRENGTHS
+from ctrlcot.console import say
+from ctrlcot.engines.generator import Generator
+from ctrlcot.methods.kit.traces import Job, write
+from ctrlcot.store.digest import draw
+from ctrlcot.store.records import Trace
+from ctrlcot.task import Problem, Prompt
+
+
+def wanted_lengths(strengths: Sequence[str], given: Mapping[Any, Any], original: Sequence[Trace]) -> dict[str, int]:
+    """Each strength's given length, or else its ratio of the backbone's mean length."""
+    mean = fmean(trace.tokens for trace in original)
+    return {
+        name: max(1, round(STRENGTHS[name] * mean)) if given.get(name, "auto") == "auto" else given[name]
+        for name in STRENGTHS
+        if name in strengths or name in given
+    }
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What a reasoner's budget tag counts, and the mean length that each tag gave."""
+
+    unit: Literal["tokens", "lines"] = "tokens"
+    curve: Sequence[Sequence[float]] = ()  # (tag, mean length), by rising tag
+
+    @classmethod
+    def read(cls, stored: Any) -> Self:
+        """Exports of format 1, and runs of that time, hold the curve alone."""
+        return cls(curve=stored) if isinstance(stored, list) else cls(**stored)
+
+    def tagged(self, question: str, tag: int) -> Prompt:
+        return task.with_lines(question, tag) if self.unit == "lines" else task.with_budget(question, tag)
+
+    def measured(self, reasoner: Generator, validation: Sequence[Problem], tags: Iterable[int], cap: int) -> Self:
+        """With these tags on its curve as well."""
+        new = sorted(set(tags) - {tag for tag, _ in self.curve})
+        jobs = [Job(p, str(tag), self.tagged(p.question, tag), cap, tag) for tag in new for p in validation]
+        traces = write(reasoner, "Calibration", jobs)
+        points = [(tag, fmean(trace.tokens for trace in traces if trace.budget == tag)) for tag in new]
+        return replace(self, curve=sorted([*map(tuple, self.curve), *points]))
+
+    def refined(self, reasoner: Generator, validation: Sequence[Problem], lengths: Iterable[int], cap: int) -> Self:
+        """Measured also at the tags that the curve suggests. A tag is text, so lengths are not linear in it."""
+        tags = [end(self.tag_for(length)) for length in lengths for end in (floor, ceil)]
+        return self.measured(reasoner, validation, tags, cap)
+
+    def tag_for(self, length: float) -> float:
+        """Tokens are whole, but lines are too coarse for that. Beyond the curve, it is the tag of the nearer end."""
+        from scipy.optimize import isotonic_regression
+
+        tags, means = zip(*self.curve, strict=True)
+        # Noise can make a larger tag give a shorter mean, and the curve has to rise to be inverted.
+        return round(float(np.interp(length, isotonic_regression(means).x, tags)), 2 if self.unit == "lines" else None)
+
+    def prompt(self, question: str, length: int) -> Prompt:
+        """A tag of 4.3 asks three questions in ten for 5, and the rest for 4. A question's text decides which."""
+        return self.tagged(question, floor(self.tag_for(length) + draw(0, question)))
+
+    def report(self, lengths: Mapping[str, int]) -> None:
+        """Say each strength's tag, or that no tag gave its length."""
+        least, most = (round(end(mean for _, mean in self.curve)) for end in (min, max))
+        remedy = "widen bfr_budgets or, if they all give much the same, raise dataset.train_size"
+        if self.unit == "lines":
+            remedy = "ask for `lengths` within that range"
+        for name, length in lengths.items():
+            tag = f"a budget of {self.tag_for(length)} {self.unit}"
+            if least <= length <= most:
+                say(f"{name}: {tag} comes nearest to {length} tokens on the validation slice")
+            else:
+                say(
+                    f"{name}: no budget gave {length} tokens on the validation slice, so {tag} stands in. "
+                    f"Budgets {self.curve[0][0]} to {self.curve[-1][0]} gave {least} to {most} tokens; {remedy}"
+                )

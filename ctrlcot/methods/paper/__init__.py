@@ -1,0 +1,1 @@
+"""CtrlCoT itself, with one file for each part of the paper's §3."""

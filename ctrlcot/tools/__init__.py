@@ -1,1 +1,0 @@
-"""The commands that work on a whole project: plan, doctor, fetch, cache, export, init."""

@@ -1,0 +1,58 @@
+"""DVC as a team uses it: pushing, pulling in a clone, and sweeps."""
+
+import os
+import sys
+
+from tests.conftest import read_jsonl
+from tests.pipeline.project import Project
+from tests.server import chat_reply, serving
+
+
+def test_a_fresh_clone_pulls_has_nothing_to_rerun_and_pays_for_nothing_twice(finished, tmp_path):
+    calls = []
+
+    def teacher(_, request, __):
+        calls.append(request)
+        text = request["messages"][0]["content"].rpartition("\n\n")[2].replace(" the", "")
+        return chat_reply(text)
+
+    with serving(teacher) as server:
+        finished.edit("experiment.lpd", teacher={"model": "paid", "base_url": server})
+        finished.run("make", "table1")
+        paid = len(calls)
+        finished.run("dvc", "remote", "add", "--default", "team", str(tmp_path / "remote"))
+        finished.commit()
+        finished.run("dvc", "push")
+        finished.run("git", "clone", "-q", ".", str(tmp_path / "clone"))
+        clone = Project(tmp_path / "clone")
+        clone.run("dvc", "pull")
+        assert clone.repro("table1") == set() and not (clone / ".cache/ctrlcot").exists()
+
+        clone.edit("experiment.runs.mine.budgets", Mid=19)
+        clone.append("ctrlcot/pruning/labels.py", "# A comment.\n")
+        assert {"labels", "train_pruner", "eval_bcr@mine", "train@mine-tokenskip"} < clone.repro("table1")
+    assert len(calls) == paid > 0
+    tests = len(read_jsonl(clone / "artifacts/data/mine/test.jsonl"))
+    assert clone.work("eval_bcr")["rows_generated"] == tests < clone.work("eval_bcr")["rows_reused"]
+    assert (
+        clone.work("teacher_traces", "lpd")["rows_generated"]
+        == clone.work("train", "mine/tokenskip")["tokens_trained"]
+        == 0
+    )
+
+
+def test_a_sweep_needs_no_activated_environment_and_leaves_the_params_short(finished):
+    finished.environment["PATH"] = os.defpath
+    dvc, before = [sys.executable, "-m", "dvc"], (finished / "params.yaml").read_text()
+    key = "experiment.runs.mine.budgets.High"
+    finished.run(*dvc, "exp", "run", "table1", "--queue", "--name", "budget", "--set-param", f"{key}=5,12")
+    finished.run(*dvc, "exp", "run", "--run-all")
+    assert (finished / "params.yaml").read_text() == before
+    compared = finished.run(*dvc, "metrics", "diff", "budget-1", "budget-2")
+    assert "CtrlCoT High.json" in compared and len(compared.splitlines()) < 8
+
+    finished.run(*dvc, "exp", "apply", "budget-2")
+    assert finished.json("metrics/table1.json")["mine"]["CtrlCoT"]["High"]["budget"] == 12
+    assert (finished / "params.yaml").read_text().count("\n") < 1.5 * before.count("\n") < 150
+    assert "Kept your settings" in finished.run(sys.executable, "-m", "ctrlcot", "select", "demo")
+    assert finished.params()["experiment"]["name"] == "demo"
