@@ -55,8 +55,7 @@ def report(stage: Stage) -> None:
     """One HTML page with every table and figure, the provenance, and a browser for the outputs."""
 
     def tables(names: list[str]) -> list[Table]:
-        saved = (Table(**table) for name in names for table in read_json(stage.input(name, "tables.json")))
-        return [table for table in saved if table.rows]
+        return [Table(**table) for name in names for table in read_json(stage.input(name, "tables.json"))]
 
     experiment = stage.experiment
     made = [(name, MANIFEST, LPD) for name in ("teacher_traces", "labels", "train_pruner")]

@@ -45,8 +45,9 @@ def scored(stage: Stage, traces: Sequence[Trace], main: Sequence[Trace] = ()) ->
 
 def publish(stage: Stage, written: Sequence[Table], figures: Any = None, folder: str = "metrics") -> None:
     """Write the tables in every format, and their figures as JSON."""
-    written[0].notes += stage.about.get("missing", [])
-    write_json(stage.out / "tables.json", [asdict(table) for table in written])
+    written[0].notes += (missing := stage.about.get("missing", []))
+    for_the_page = [table for table in written if table.rows or (missing and table is written[0])]
+    write_json(stage.out / "tables.json", [asdict(table) for table in for_the_page])
     for suffix, text in renderings(written).items():
         write_text(stage.export(Path(folder, f"{stage.name}.{suffix}")), text)
     if figures is not None:

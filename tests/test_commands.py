@@ -83,7 +83,7 @@ def test_solve_and_recover_work_on_any_model(command, taught, tmp_path):
         ("solve Hi", "give either a run"),
         ("solve --model MODEL", "give either a question or --file"),
         ("solve Hi --model MODEL --budget 5 --no-limit", "not trained to follow a budget"),
-        ("solve Hi --run demo", "run `make table1`"),
+        ("solve Hi --run demo", "run `make train`"),
         ("prune in.jsonl --ratio 1.5 -o out.jsonl", "1.5 is not in the range"),
         ("grade none.jsonl -o out.jsonl", "no such file"),
         ("plan", "there is no params.yaml here"),

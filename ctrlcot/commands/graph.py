@@ -4,12 +4,14 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 from ctrlcot.console import UserError
 
 # These only check and pin their inputs. They go first, so that a fault there shows at once.
 _PINS = ["data", "lpd_data", "backbone", "lpd_backbone", "stock_pruner"]
+_SECONDS_BETWEEN_WRITES = 30
 
 
 @contextmanager
@@ -20,31 +22,53 @@ def _repository(root: Path = Path(), **options: Any) -> Iterator[Any]:
     logging.getLogger("dvc").setLevel(logging.WARNING)
     try:
         with Repo(str(root), **options) as repo:
-            repo.scm_context.quiet = True
             yield repo
     except DvcException as error:
         causes = (" ".join(str(cause).split())[:300] for cause in (error, error.__cause__) if cause)
         raise UserError(f"DVC stopped: {': '.join(causes)}") from None
 
 
-def _graph(repo: Any, targets: Sequence[str]) -> Any:
-    """The part of the graph that the targets need. Edges point to dependencies."""
+def _needed(repo: Any, targets: Sequence[str]) -> list[Any]:
+    """The stages that the targets need, each after those it depends on. A group's name stands for all its stages."""
     import networkx
+    from dvc.repo.reproduce import get_active_graph
 
-    wanted = [stage for target in targets for stage in repo.stage.collect(target)] or repo.index.stages
-    graph = repo.index.graph
-    return graph.subgraph({found for stage in wanted for found in networkx.descendants(graph, stage) | {stage}})
+    graph = get_active_graph(repo.index.graph)  # Edges point to dependencies.
+    wanted = {stage for stage in graph if {stage.name, stage.name.partition("@")[0]} & set(targets)}
+    needed = graph.subgraph(wanted.union(*(networkx.descendants(graph, stage) for stage in wanted)))
+    place = {stage: (stage.name.partition("@")[0] not in _PINS, n) for n, stage in enumerate(repo.index.stages)}
+    return list(networkx.lexicographical_topological_sort(needed.reverse(), place.get))
 
 
 def reproduce(targets: Sequence[str], single: bool) -> None:
-    with _repository(_wait_for_lock=single) as repo:
+    """What `dvc repro` does for each stage. Reading or writing dvc.lock takes seconds, so here both are done seldom.
+
+    If a kill keeps a finished stage out of dvc.lock, it runs again from the side cache.
+    """
+    with _repository(_wait_for_lock=single) as repo, repo.lock:
+        stages = _needed(repo, targets if single else [*_PINS, *targets])
         if not single:
             _list_unbuilt(repo)
-        repo.reproduce([*targets] if single else [*_PINS, *targets], single_item=single)
+        finished: list[Any] = []
+        written = monotonic()
+
+        def write_lock() -> None:
+            if finished:
+                finished[0].dvcfile.dump_stages(finished, update_pipeline=False)
+            finished.clear()
+
+        try:
+            for stage in stages[-1:] if single else stages:
+                finished += [stage] if stage.reproduce() else []
+                if monotonic() - written > _SECONDS_BETWEEN_WRITES:
+                    write_lock()
+                    written = monotonic()
+        finally:
+            write_lock()
 
 
 def list_unbuilt(root: Path = Path()) -> None:
-    with _repository(root) as repo:
+    with _repository(root) as repo, repo.lock:
         _list_unbuilt(repo)
 
 
@@ -55,40 +79,32 @@ def _list_unbuilt(repo: Any) -> None:
 
     empty = Tree()
     empty.digest()
-    with repo.lock:
-        repo.cache.local.add_bytes(empty.oid, empty.as_bytes())
-        nothing = {"hash": "md5", "md5": empty.oid, "size": 0, "nfiles": 0}
-        unbuilt = {
-            stage.name: {"cmd": "not run yet", "outs": [{"path": out.def_path, **nothing} for out in outs]}
-            for stage in repo.index.stages
-            if (outs := [out for out in stage.outs if out.use_cache]) and not any(out.hash_info for out in outs)
-        }
-        if unbuilt:
-            with modify_yaml(Path(repo.root_dir, "dvc.lock")) as lock:
-                lock.setdefault("schema", "2.0")
-                lock.setdefault("stages", {}).update(unbuilt)
-    repo._reset()
+    repo.cache.local.add_bytes(empty.oid, empty.as_bytes())
+    nothing = {"hash": "md5", "md5": empty.oid, "size": 0, "nfiles": 0}
+    unbuilt = {
+        stage.name: {"cmd": "not run yet", "outs": [{"path": out.def_path, **nothing} for out in outs]}
+        for stage in repo.index.stages
+        if (outs := [out for out in stage.outs if out.use_cache]) and not any(out.hash_info for out in outs)
+    }
+    if unbuilt:
+        with modify_yaml(Path(repo.root_dir, "dvc.lock")) as lock:
+            lock.setdefault("schema", "2.0")
+            lock.setdefault("stages", {}).update(unbuilt)
 
 
-def would_run(target: str) -> list[str]:
-    """The stages that have changed and all that follow them. `dvc repro --dry` leaves out the latter."""
-    import networkx
-
-    stale = []
+def would_run(targets: Sequence[str]) -> dict[str, list[str]]:
+    """The stages that have changed and all that follow them, each with those of them that it waits for."""
+    stale: dict[str, list[str]] = {}
     with _repository() as repo, repo.lock:
-        graph = _graph(repo, [target])
-        for stage in reversed(list(networkx.lexicographical_topological_sort(graph, lambda stage: stage.name))):
-            if any(needed in stale for needed in graph[stage]) or stage.status():
-                stale.append(stage)
-    return [stage.name for stage in stale]
+        for stage in _needed(repo, targets):
+            waits = [needed.name for needed in repo.index.graph[stage] if needed.name in stale]
+            if waits or stage.status():
+                stale[stage.name] = waits
+    return stale
 
 
 def make_rules(targets: Sequence[str]) -> str:
-    """One rule for each stage. `dvc repro` alone runs one stage at a time."""
-    with _repository() as repo:
-        graph = _graph(repo, targets)
-    names = " ".join(sorted(stage.name for stage in graph))
-    needs = sorted(f"{stage.name}: {' '.join(needed.name for needed in graph[stage])}" for stage in graph)
-    return "\n".join(
-        [f".PHONY: every {names}", f"every: {names}", f"{names}:", "\t@$(CTRLCOT) repro --single $@", *needs]
-    )
+    """One rule for each stage that may have to run. `dvc repro` alone runs one stage at a time."""
+    stale = would_run(targets)
+    rules = [f"{name}: {' '.join(waits)}\n\t@$(CTRLCOT) repro --single $@" for name, waits in stale.items()]
+    return "\n".join([f".PHONY: every {' '.join(stale)}", f"every: {' '.join(stale)}\n\t@:", *rules])

@@ -161,7 +161,7 @@ def _row(name: str, experiment: Experiment, resources: Resources) -> dict[str, A
 
 def plan_table() -> Table:
     params = load_params()
-    rows = [_row(name, params.experiment, params.resources) for name in would_run("table1")]
+    rows = [_row(name, params.experiment, params.resources) for name in would_run(["table1"])]
     if not rows:
         return Table("Plan for `make table1`", [], ["Every stage is up to date."])
     summed = ("Generated tokens", "Trained tokens", "Teacher calls", "Minutes")

@@ -61,6 +61,10 @@ class Project:
         """The stages that ran."""
         return stages_run(self.run("dvc", "repro", *targets))
 
+    def make(self, *targets):
+        """The same, as the Makefile runs them."""
+        return stages_run(self.run("make", *targets))
+
     def dvc_json(self, *arguments):
         return json.loads(self.run("dvc", *arguments, "--json"))
 

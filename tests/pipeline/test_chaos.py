@@ -21,12 +21,12 @@ STAGES = [
 
 
 def saved_work(project):
-    sizes = {}
+    sizes, restored = {}, {file.name for file in project.root.glob("artifacts/[!.]*/**/*.rows")}
     for pattern in ("*.rows", "checkpoint.safetensors"):
         for file in project.root.glob(f".cache/ctrlcot/*/*/*/{pattern}"):
             with suppress(FileNotFoundError):
                 sizes[file] = file.stat().st_mtime_ns
-    return sizes
+    return {file: stamp for file, stamp in sizes.items() if file.name not in restored}
 
 
 def kill_during(project, stage, rng):

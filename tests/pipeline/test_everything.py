@@ -111,7 +111,7 @@ def test_a_released_project_is_carried_over_with_its_settings_and_reasoners(ever
 def test_figures_come_as_images_and_as_dvc_plots(everything, tmp_path):
     figures = {file.stem for file in (everything / "report/figures").glob("*.png")}
     assert figures == {"figure1", "figure5a", "figure5b", "figure5c", "figure6", "figure7"}
-    plots = everything.dvc_json("plots", "diff", "--out", str(tmp_path))["data"]
+    plots = everything.dvc_json("plots", "show", "--out", str(tmp_path))["data"]
     assert len(plots) == 9 and all(plot["content"]["data"]["values"] for (plot,) in plots.values())
     page = (everything / "report/index.html").read_text()
     assert page.count("<img") == 7 and "Provenance" in page and "Table 2" in page

@@ -5,7 +5,6 @@ import re
 import pytest
 
 from tests.conftest import ROOT, read_jsonl
-from tests.pipeline.project import stages_run
 
 SHORTEST, PREFER_SHORT = re.findall(r"```python\n(.*?)```", (ROOT / "docs/adding-a-method.md").read_text(), re.DOTALL)
 
@@ -14,7 +13,7 @@ def test_a_trained_method_is_one_file_and_gets_its_row_in_table_1(finished, tabl
     (finished / "methods/shortest.py").write_text(SHORTEST)
     (finished / "methods/prefer_short.py").write_text(PREFER_SHORT)
     finished.edit("experiment.methods", trained=["tokenskip", "shortest", "prefer-short"])
-    ran = stages_run(finished.run("make", "table1"))
+    ran = finished.make("table1")
     assert {"examples@mine-shortest", "train@mine-shortest", "evaluate@mine-shortest"} < ran and "hra@mine" not in ran
     scores = finished.json("metrics/table1.json")["mine"]
     assert scores.pop("Shortest of four")["-"]["problems"] == scores.pop("Prefers short")["-"]["problems"] == 9

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 
 from tests.conftest import read_jsonl
 from tests.pipeline.project import Project
@@ -25,12 +26,13 @@ def test_a_fresh_clone_pulls_has_nothing_to_rerun_and_pays_for_nothing_twice(fin
         finished.run("dvc", "push")
         finished.run("git", "clone", "-q", ".", str(tmp_path / "clone"))
         clone = Project(tmp_path / "clone")
+        (clone / ".venv").symlink_to(sys.prefix)
         clone.run("dvc", "pull")
         assert clone.repro("table1") == set() and not (clone / ".cache/ctrlcot").exists()
 
         clone.edit("experiment.runs.mine.budgets", Mid=19)
         clone.append("ctrlcot/pruning/labels.py", "# A comment.\n")
-        assert {"labels", "train_pruner", "eval_bcr@mine", "train@mine-tokenskip"} < clone.repro("table1")
+        assert {"labels", "train_pruner", "eval_bcr@mine", "train@mine-tokenskip"} < clone.make("table1")
     assert len(calls) == paid > 0
     tests = len(read_jsonl(clone / "artifacts/data/mine/test.jsonl"))
     assert clone.work("eval_bcr")["rows_generated"] == tests < clone.work("eval_bcr")["rows_reused"]
@@ -41,18 +43,19 @@ def test_a_fresh_clone_pulls_has_nothing_to_rerun_and_pays_for_nothing_twice(fin
     )
 
 
-def test_a_sweep_needs_no_activated_environment_and_leaves_the_params_short(finished):
-    finished.environment["PATH"] = os.defpath
-    dvc, before = [sys.executable, "-m", "dvc"], (finished / "params.yaml").read_text()
-    key = "experiment.runs.mine.budgets.High"
-    finished.run(*dvc, "exp", "run", "table1", "--queue", "--name", "budget", "--set-param", f"{key}=5,12")
-    finished.run(*dvc, "exp", "run", "--run-all")
+def test_a_sweep_needs_no_activated_environment_and_leaves_the_params_short(finished, tmp_path):
+    (tmp_path / "dvc").symlink_to(Path(sys.executable).with_name("dvc"))
+    finished.environment["PATH"] = f"{tmp_path}{os.pathsep}{os.defpath}"
+    before = (finished / "params.yaml").read_text()
+    key = "experiment.runs.mine.recipe.learning_rate"
+    finished.run("dvc", "exp", "run", "table1", "--queue", "--name", "rate", "--set-param", f"{key}=0.01,1e-4")
+    finished.run("dvc", "exp", "run", "--run-all")
     assert (finished / "params.yaml").read_text() == before
-    compared = finished.run(*dvc, "metrics", "diff", "budget-1", "budget-2")
-    assert "CtrlCoT High.json" in compared and len(compared.splitlines()) < 8
+    compared = finished.run("dvc", "metrics", "diff", "rate-1", "rate-2")
+    assert "CtrlCoT High.json" in compared and max(map(len, compared.splitlines())) < 120
 
-    finished.run(*dvc, "exp", "apply", "budget-2")
-    assert finished.json("metrics/table1.json")["mine"]["CtrlCoT"]["High"]["budget"] == 12
+    finished.run("dvc", "exp", "apply", "rate-2")
+    assert finished.params()["experiment"]["runs"]["mine"]["recipe"]["learning_rate"] == 1e-4
     assert (finished / "params.yaml").read_text().count("\n") < 1.5 * before.count("\n") < 150
     assert "Kept your settings" in finished.run(sys.executable, "-m", "ctrlcot", "select", "demo")
     assert finished.params()["experiment"]["name"] == "demo"

@@ -53,7 +53,7 @@ def test_a_manifest_gives_each_results_provenance(table1):
 
 def test_a_second_call_and_a_batch_size_run_nothing_and_a_report_edit_runs_no_model(finished):
     finished.edit("resources", batch_size=3)
-    assert stages_run(finished.run("make", "table1")) == set()
+    assert finished.make("table1") == set()
     finished.append("ctrlcot/report/table.py", "X = 1\n")
     assert finished.repro("table1") == {"table1"}
 
@@ -67,7 +67,7 @@ def test_a_comment_costs_no_generation_or_training(finished):
 
 def test_a_new_ratio_reruns_neither_hra_nor_a_baseline(finished):
     finished.edit(RUN, ratios=[0.7, 0.9, 1.0])
-    ran = finished.repro("table1")
+    ran = finished.make("table1")
     assert at("mine", "prune train_mcg dag pool") <= ran
     assert ran <= at("mine", "prune train_mcg dag pool train_bcr eval_bcr bfr_data train_bfr eval_bfr grade") | {
         "table1"
@@ -79,7 +79,7 @@ def test_a_new_backbone_reruns_nothing_of_the_old_one_even_side_by_side(finished
     run = finished.params()["experiment"]["runs"]["mine"]
     finished.edit("experiment.runs", other=run | {"backbone": {"model": other, "watch": other}})
     before = finished.json("metrics/table1.json")
-    ran = stages_run(finished.run("make", "-j2", "table1"))
+    ran = finished.make("-j2", "train") | finished.make("table1")
     assert {name for name in ran if "@other" not in name} == {"table1"}
     assert finished.json("metrics/table1.json") == {"mine": before["mine"], "other": before["mine"]}
     finished.run("git", "checkout", "params.yaml")
@@ -130,7 +130,7 @@ def test_a_filter_that_keeps_nothing_costs_only_its_own_rows(finished, table1):
 def test_make_train_builds_the_reasoners_alone_and_one_without_samples_does_not_hold_up_the_other(new, table1):
     shutil.copytree(table1 / ".cache/ctrlcot", new / ".cache/ctrlcot")
     new.append("ctrlcot/methods/paper/bfr.py", "usable = lambda traces: []\n")
-    ran = {name.partition("@")[0] for name in stages_run(new.run("make", "train"))}
+    ran = {name.partition("@")[0] for name in new.make("train")}
     assert "train_bcr" in ran and not ran & {"original", "own_traces", "answer", "train", "eval_bcr"}
     new.ctrlcot("export", "mine", "out", "--budgeted")
     assert "has not been tested" in (new / "out/README.md").read_text()
