@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctrlcot.config import Dataset, DataSource, load_params, validated
+from ctrlcot.config import Dataset, DataSource, read_yaml, validated
 from ctrlcot.console import UserError
 from ctrlcot.data.problems import load_problems
 from ctrlcot.data.splits import load_splits, split
@@ -147,7 +147,7 @@ def test_the_demos_references_end_on_their_answers():
 
 def test_the_real_data_sets_load_whole_and_their_odd_rows_are_reported(real_data, monkeypatch, capfd):
     monkeypatch.setenv("CTRLCOT_DATA_DIR", str(real_data))
-    catalogue = load_params(ROOT / "params.yaml").catalogue
+    catalogue = read_yaml(ROOT / "experiments.yaml")["catalogue"]
     loaded = {name: load_splits(validated(Dataset, catalogue["datasets"][name], "")) for name in ("gsm8k", "math")}
     counts = {name: (sum(map(len, own.values())) - len(own["test"]), len(own["test"])) for name, own in loaded.items()}
     assert counts == {"gsm8k": (7473, 1319), "math": (7496, 500)}
@@ -191,6 +191,6 @@ def test_a_range_of_rows_counts_from_0_and_keeps_each_problems_number(tmp_path):
 
 def test_gsm8k_mini_tests_on_rows_500_to_599(real_data, monkeypatch):
     monkeypatch.setenv("CTRLCOT_DATA_DIR", str(real_data))
-    given = load_params(ROOT / "params.yaml").experiments["gsm8k-mini"]["runs"]["gsm8k-mini"]["dataset"]
+    given = read_yaml(ROOT / "experiments.yaml")["experiments"]["gsm8k-mini"]["runs"]["gsm8k-mini"]["dataset"]
     wanted = {row["question"].replace("\xa0", " ") for row in read_jsonl(real_data / "gsm8k/test.jsonl")[500:600]}
     assert {problem.question for problem in load_splits(Dataset(**given))["test"]} == wanted
