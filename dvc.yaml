@@ -208,7 +208,7 @@ stages:
   grade:
     matrix: *runs
     cmd: stages/harness/run rows:grade ${item.run}
-    deps: [*test, &answers "artifacts/answer/${item.run}", "artifacts/eval_bcr/${item.run}", "artifacts/eval_bfr/${item.run}",
+    deps: [&answers "artifacts/answer/${item.run}", "artifacts/eval_bcr/${item.run}", "artifacts/eval_bfr/${item.run}",
       stages/rows.py, *lab, *kit, *engines, *grading, *harness, *requirements, *init, *config, *console, *task, *store, *model]
     params: [experiment.methods]
     outs: ["artifacts/grade/${item.run}"]

@@ -328,8 +328,12 @@ def read_yaml(path: Path) -> Any:
         raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())[:300]}") from None
 
 
-def load_params(path: Path = PARAMS) -> Params:
+def read_params(path: Path = PARAMS) -> Any:
     given = read_yaml(path)
     if isinstance(given, dict) and "catalogue" in given:
         raise UserError(f"{path} is in the form of an earlier release; run `ctrlcot upgrade` in its folder")
-    return validated(Params, given, path)
+    return given
+
+
+def load_params(path: Path = PARAMS) -> Params:
+    return validated(Params, read_params(path), path)

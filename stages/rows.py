@@ -1,8 +1,5 @@
 """The stages that serve every other method in Table 1, and the one that gathers and grades its rows."""
 
-from collections import Counter
-
-from ctrlcot.console import UserError
 from ctrlcot.methods.kit.traces import graded
 from ctrlcot.store.files import read_json
 from ctrlcot.store.records import Trace
@@ -35,15 +32,9 @@ def answer(stage: Stage) -> None:
 
 def grade(stage: Stage) -> None:
     """Give every test output its verdict."""
-    methods, ids = stage.experiment.methods, Counter(problem.id for problem in stage.problems("test"))
+    methods = stage.experiment.methods
     sources = [("answer", f"{name}/") for name in ["original", *methods.prompted, *methods.trained]]
     sources += [("eval_bcr", ""), ("eval_bfr", "")]
     traces = [trace for name, own in sources for trace in stage.traces(name, f"{own}traces.jsonl")]
-    for row in dict.fromkeys((trace.method, trace.variant) for trace in traces):
-        if Counter(trace.id for trace in traces if (trace.method, trace.variant) == row) != ids:
-            raise UserError(
-                f"the row `{row[0]}` at `{row[1]}` must have one output for each test problem; "
-                "give each method a name of its own, and answer every problem once"
-            )
     reasons = [read_json(stage.input(name, f"{own}missing.json")) for name, own in sources]
     stage.save_rows({"": lambda: graded(traces)}, {name: why for own in reasons for name, why in own.items()})

@@ -12,6 +12,7 @@ from scipy.stats import bootstrap
 from statsmodels.stats.proportion import proportion_confint
 
 from ctrlcot.config import Experiment, validated
+from ctrlcot.console import UserError
 from ctrlcot.report import figures, page, paper, stats, tables
 from ctrlcot.report.scores import score
 from ctrlcot.report.table import Table, as_csv
@@ -71,6 +72,12 @@ def test_a_cell_holds_the_papers_metrics_and_the_comparison_with_tokenskip():
     assert spread == {
         "CtrlCoT": {"High": {"seeds": 2, "accuracy": 50, "accuracy_sd": 35.36, "tokens": 110, "tokens_sd": 14.14}}
     }
+
+
+@pytest.mark.parametrize("traces", [TRACES + TRACES[-4:], TRACES[:-1]])
+def test_a_row_that_is_doubled_or_lacks_a_problem_gives_no_figures(traces):
+    with pytest.raises(UserError, match="the row `BFR` at `-` must have one output for each test problem"):
+        score(traces, "")
 
 
 def test_the_papers_figures_stand_beside_matching_runs_only_with_misprints_flagged():

@@ -8,7 +8,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from ctrlcot.config import PARAMS, Experiment, Resources, read_yaml, validated
+from ctrlcot.config import PARAMS, Experiment, Resources, read_params, read_yaml, validated
 from ctrlcot.console import UserError, say
 from ctrlcot.store.digest import digest
 from ctrlcot.store.files import write_text
@@ -46,9 +46,7 @@ def write_params(experiment: dict[str, Any], resources: dict[str, Any], selected
 
 def select_experiment(name: str) -> None:
     """Changes to params.yaml stay while the same experiment is selected again, and are stored before any other is."""
-    experiments, params = read_yaml(EXPERIMENTS)["experiments"], read_yaml(PARAMS) if PARAMS.exists() else {}
-    if "catalogue" in params:
-        raise UserError(f"{PARAMS} is in the form of an earlier release; run `ctrlcot upgrade`")
+    params, experiments = read_params() if PARAMS.exists() else {}, read_yaml(EXPERIMENTS)["experiments"]
     if name not in experiments:
         raise UserError(f"{EXPERIMENTS} has no experiment `{name}`; use {', '.join(experiments)}")
     wanted, current = experiments[name], params.get("experiment", {})

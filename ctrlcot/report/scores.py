@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from ctrlcot.config import STRENGTHS
+from ctrlcot.console import UserError
 from ctrlcot.report.stats import accuracy_at, accuracy_interval, paired_difference
 from ctrlcot.store.records import NO_STRENGTH, PLUS, PLUS_UNLIMITED, Trace
 
@@ -61,6 +62,13 @@ def gain(ours: Sequence[Trace], theirs: Sequence[Trace]) -> list[float]:
 def score(traces: Sequence[Trace], teacher: str) -> Scores:
     """Every cell of one run, whose traces must include Original's."""
     groups = grouped(traces)
+    problems = sorted({trace.id for trace in traces})
+    for (method, strength), own in groups.items():
+        if sorted(trace.id for trace in own) != problems:
+            raise UserError(
+                f"the row `{method}` at `{strength}` must have one output for each test problem; "
+                "give each method a name of its own, and list it once"
+            )
     original = mean_tokens(groups["Original", NO_STRENGTH])
     scores: Scores = {}
     for method, strength in sorted(groups, key=lambda key: STRENGTHS.get(key[1], 0)):
