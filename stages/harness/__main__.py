@@ -31,7 +31,6 @@ def main(name: str, key: str, each: str, gpu: bool) -> None:
                 stage.publish(getattr(import_module(f"stages.{module}"), function or "run"))
         except DeviceNeeded:
             relaunch(stage.resources.launcher)
-    gc.freeze()
 
 
 main()

@@ -85,7 +85,8 @@ def test_a_launcher_gets_only_the_stages_that_compute_and_stays_out_of_the_lock(
     executable(finished.cold(), "srun", 'echo "$@" >> .cache/launched; shift; exec "$@"')
     finished.edit("resources", launcher="srun --gres=gpu:1")
     finished.edit("experiment.runs.mine", strengths=["High", "Mid", "Low"])
-    assert len(finished.repro("--single-item", "answer@mine-lc-prompt", "answer@mine-truncation")) == 2
+    output = finished.run("dvc", "repro", "--single-item", "answer@mine-lc-prompt", "answer@mine-truncation")
+    assert output.count("\n== answer@") == 2 and "leaked" not in output
     (launched,) = (finished / ".cache/launched").read_text().splitlines()
     assert re.fullmatch("--gres=gpu:1 env .* stages/harness/run rows:answer mine lc-prompt", launched)
     assert "srun" not in (finished / "dvc.lock").read_text()
