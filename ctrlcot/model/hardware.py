@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import psutil
 
+from ctrlcot.console import UserError
+
 GB = 2**30
 CPU_INFO = Path("/proc/cpuinfo")
 
@@ -30,7 +32,10 @@ def _installed() -> dict[str, Gpu]:
         return {}
     query = "--query-gpu=index,uuid,name,memory.total,compute_cap,driver_version"
     listing = subprocess.run(["nvidia-smi", query, "--format=csv,noheader,nounits"], capture_output=True, text=True)
-    rows = [line.split(", ") for line in listing.stdout.splitlines()] if listing.returncode == 0 else []
+    if listing.returncode:
+        cause = " ".join((listing.stdout + listing.stderr).split())[:200]
+        raise UserError(f"nvidia-smi failed ({cause}); put the driver right, or set CUDA_VISIBLE_DEVICES= for the CPU")
+    rows = [line.split(", ") for line in listing.stdout.splitlines()]
     # A GPU that shares the host's memory reports "[N/A]".
     return {
         index: Gpu(index, uuid, name, int(mib) * 2**20 if mib.isdigit() else host_memory(), float(capability), driver)
@@ -40,7 +45,7 @@ def _installed() -> dict[str, Gpu]:
 
 def gpus() -> list[Gpu]:
     """The NVIDIA GPUs that CUDA_VISIBLE_DEVICES lets this process use."""
-    installed = _installed()
+    installed = _installed() if os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1") else {}
     found = []
     for name in os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(installed)).replace(" ", "").split(","):
         if name in installed:

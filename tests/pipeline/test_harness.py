@@ -90,3 +90,11 @@ def test_a_launcher_gets_only_the_stages_that_compute_and_stays_out_of_the_lock(
     (launched,) = (finished / ".cache/launched").read_text().splitlines()
     assert re.fullmatch("--gres=gpu:1 env .* stages/harness/run rows:answer mine lc-prompt", launched)
     assert "srun" not in (finished / "dvc.lock").read_text()
+
+
+def test_a_broken_driver_stops_the_run_unless_the_cpu_is_chosen(new):
+    executable(new.cold(), "nvidia-smi", "echo 'Failed to initialize NVML'; exit 18")
+    new.run("stages/harness/run", "inputs:backbone", "mine")
+    del new.environment["CUDA_VISIBLE_DEVICES"]
+    output = new.run("stages/harness/run", "inputs:backbone", "mine", fails=True)
+    assert output.startswith("Error: nvidia-smi failed (Failed to initialize NVML)")
