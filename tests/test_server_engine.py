@@ -65,3 +65,12 @@ def test_a_server_that_cannot_load_the_adapter_never_answers_with_the_base_model
     with serving(respond) as url, pytest.raises(UserError, match="--enable-lora"):
         remote(chat, url, random_adapter(chat, tmp_path, 0)).generate(PROMPTS[:1], [5], "")
     assert "/v1/completions" not in paths
+
+
+@pytest.mark.parametrize("broken", [{"choices": [{"text": "ha", "finish_reason": "abort"}]}, {"choices": []}, {}])
+def test_an_output_that_the_server_broke_off_is_never_a_result(backbone, broken):
+    chat, replies = backbone("qwen2"), [broken] * 4 + [{"choices": [{"text": "half", "finish_reason": "stop"}]}]
+    with serving(lambda *_: (200, replies.pop(0))) as url:
+        with pytest.raises(UserError, match="broke off an output 3 times"):
+            remote(chat, url).generate(PROMPTS[:1], [9], "")
+        assert remote(chat, url).generate(PROMPTS[:1], [9], "") == [(chat.encode("half"), True)]

@@ -11,6 +11,7 @@ from ctrlcot.store.digest import computed_by, digest_files
 
 # Not OPENAI_API_KEY, which is the teacher's and must not reach another server.
 KEY_VARIABLE = "CTRLCOT_SERVER_KEY"
+_TRIES = 3
 _BY_ID = "token_id:"
 
 
@@ -27,12 +28,16 @@ class ServerEngine:
         extras = {"repetition_penalty": 1.0, "top_k": -1, "stop_token_ids": sorted(chat.stop_ids)}
 
         def complete(client: Any, request: Request) -> Completion:
-            choice = client.completions.create(
-                model=model, prompt=request.prompt, max_tokens=request.cap,
-                temperature=0 if request.seed is None else self.setup.temperature, seed=request.seed, top_p=1,
-                logprobs=0, extra_body=extras | {"return_tokens_as_token_ids": True},
-            ).choices[0]  # fmt: skip
-            return Completion(self._ids(choice), choice.finish_reason == "stop")
+            for _ in range(_TRIES):
+                reply = client.completions.create(
+                    model=model, prompt=request.prompt, max_tokens=request.cap,
+                    temperature=0 if request.seed is None else self.setup.temperature, seed=request.seed, top_p=1,
+                    logprobs=0, extra_body=extras | {"return_tokens_as_token_ids": True},
+                )  # fmt: skip
+                # Any other reason, such as vLLM's `abort`, marks a part of an output that would pass for the whole.
+                if (choices := getattr(reply, "choices", None)) and choices[0].finish_reason in ("stop", "length"):
+                    return Completion(self._ids(choices[0]), choices[0].finish_reason == "stop")
+            raise UserError(f"the server broke off an output {_TRIES} times; see its log, and run again to carry on")
 
         return self._api.map(complete, requests)
 
