@@ -183,7 +183,7 @@ stages:
       *your_methods, *methods, *lab, *engines, *grading, *pruning, *training, *harness, *requirements, *init, *config, *console, *task,
       *store, *model]
     params: [*recipe, *seed, *decoding, *cap, &tokenskip_ratios "experiment.runs.${item.run}.tokenskip_ratios",
-      &llmlingua "experiment.runs.${item.run}.llmlingua", *options]
+      &tokenskip_longest "experiment.runs.${item.run}.tokenskip_longest", &llmlingua "experiment.runs.${item.run}.llmlingua", *options]
     outs: ["artifacts/examples/${item.run}/${item.each}": *kept]
 
   train:
@@ -234,7 +234,7 @@ stages:
     deps: [*backbone, *d_a, *d_b, *validation, *test, *own, *own_lengths, *stock, *tiers, *pruner, *original, stages/studies.py,
       *your_methods, *methods, *lab, *engines, *grading, *pruning, *training, *harness, *requirements, *init, *config, *console, *task,
       *store, *model]
-    params: [*recipe, *seed, *decoding, *cap, *ratios, *strengths, *budgets, *bfr_budgets, *tokenskip_ratios, *tokenskip_scaled_cap,
+    params: [*recipe, *seed, *decoding, *cap, *ratios, *strengths, *budgets, *bfr_budgets, *tokenskip_ratios, *tokenskip_longest, *tokenskip_scaled_cap,
       *llmlingua, *lengths, *options, experiment.methods]
     outs: ["artifacts/seeds/${item.run}/${item.each}": *kept]
 
@@ -243,7 +243,7 @@ stages:
     cmd: stages/harness/run studies:${item.each} ${item.run}
     deps: [*backbone, *d_a, *d_b, *validation, *test, *own, *own_lengths, *stock, *answers, *bcr, stages/studies.py, *your_methods, *methods,
       *lab, *engines, *grading, *pruning, *training, *harness, *requirements, *init, *config, *console, *task, *store, *model]
-    params: [*recipe, *seed, *decoding, *cap, *bfr_budgets, *tokenskip_ratios, *tokenskip_scaled_cap, *llmlingua, *lengths, *options,
+    params: [*recipe, *seed, *decoding, *cap, *bfr_budgets, *tokenskip_ratios, *tokenskip_longest, *tokenskip_scaled_cap, *llmlingua, *lengths, *options,
       experiment.methods, "experiment.runs.${item.run}.${item.each}"]
     outs: ["artifacts/${item.each}/${item.run}": *kept]
 
@@ -262,7 +262,7 @@ stages:
     deps: [*backbone, *d_a, *d_b, *validation, *test, *own, *own_lengths, *stock, *tiers, *pruner, *pool, *original, stages/studies.py,
       *your_methods, *methods, *lab, *engines, *grading, *pruning, *training, *harness, *requirements, *init, *config, *console, *task,
       *store, *model]
-    params: [*recipe, *seed, *decoding, *cap, *ratios, *strengths, *budgets, *bfr_budgets, *tokenskip_ratios, *tokenskip_scaled_cap,
+    params: [*recipe, *seed, *decoding, *cap, *ratios, *strengths, *budgets, *bfr_budgets, *tokenskip_ratios, *tokenskip_longest, *tokenskip_scaled_cap,
       *llmlingua, *lengths, *options, *hra_cap, "experiment.runs.${item.run}.plus"]
     outs: ["artifacts/controls/${item.run}/${item.each}": *kept]
 

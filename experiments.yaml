@@ -73,7 +73,7 @@ catalogue:
     wide: &wide-ratios [0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0]
 
   teachers:
-    gpt-4: &gpt-4 {model: gpt-4, temperature: 0.3, key_variable: OPENAI_API_KEY}
+    openai: &openai {model: gpt-5.5-2026-04-23}  # The paper's GPT-4 has been shut down.
     rules: &rules {model: rules, keep: 0.25}
 
   plus: &plus {formula_safe: true, check_steps: true, answer_blind: false, best_of: 1, working: true, countdown: true}
@@ -91,6 +91,7 @@ catalogue:
       budgets: auto
       bfr_budgets: [50, 100, 150, 200, 250, 300, 350, 400, 450, 500]
       tokenskip_ratios: *tokenskip-ratios
+      tokenskip_longest: 500
       tokenskip_scaled_cap: false
       llmlingua: {}
       options: {}
@@ -114,7 +115,7 @@ catalogue:
       seed: 42
       cap: 1024
       samples: 1000
-      teacher: *gpt-4
+      teacher: *openai
       pruner: *pruner-large
       schedule: &lpd-schedule {learning_rate: 1.0e-5, scheduler: constant, warmup_ratio: 0.0, epochs: 10, samples_per_step: 10}
     small: &small-lpd

@@ -30,6 +30,7 @@ experiment:
       budgets: {High: 8, Mid: 25, Low: 120}
       bfr_budgets: [8, 15, 25, 60, 120]
       tokenskip_ratios: [0.5, 0.6, 0.7, 0.8, 0.9, 1.0]
+      tokenskip_longest: 500
       tokenskip_scaled_cap: false
       llmlingua: {}
       options: {}
@@ -82,4 +83,4 @@ resources:
   launcher: ''
   report_to: []
 
-selected: 'd0cc60aa5c561f724f29c469382a685d'
+selected: '3262569a63527f9a5331689a53043204'

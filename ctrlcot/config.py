@@ -196,6 +196,7 @@ class Run(Section):
     budgets: Budgets
     bfr_budgets: Annotated[list[PositiveInt], Field(min_length=1), Distinct]
     tokenskip_ratios: Ratios
+    tokenskip_longest: PositiveInt | None
     tokenskip_scaled_cap: bool
     llmlingua: LlmLingua
     mild: Sweep
@@ -213,7 +214,7 @@ class Teacher(Section):
     model: str
     base_url: str | None = None
     key_variable: Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")] = "OPENAI_API_KEY"
-    temperature: Annotated[float, Field(ge=0, le=2)] = 0.3
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None  # Many current models refuse to be given one.
     keep: Annotated[float, Field(ge=0, le=1)] = 0.25
 
 

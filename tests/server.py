@@ -8,12 +8,17 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @contextmanager
 def serving(respond):
-    """`respond(path, body, headers)` returns (status, JSON) or (status, JSON, headers). Yields the address."""
+    """`respond(path, body, headers)` returns (status, JSON) or (status, JSON, headers), or None to hang up.
+
+    Yields the address.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
-            status, reply, *headers = respond(self.path, body, self.headers)
+            if not (response := respond(self.path, body, self.headers)):
+                return
+            status, reply, *headers = response
             content = json.dumps(reply).encode()
             with suppress(ConnectionError):
                 self.send_response(status)

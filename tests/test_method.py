@@ -1,6 +1,7 @@
 """The method on a scripted engine whose answers are known, so that each filter can be checked exactly."""
 
 import re
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -196,18 +197,21 @@ def test_lc_prompt_asks_for_the_share_to_remove():
     assert "reduce 30% of the words" in task.lc_prompt("Q", 0.7).tag
 
 
-def test_tokenskip_draws_one_ratio_for_each_correct_trace(scripted):
+def test_tokenskip_draws_one_ratio_for_each_correct_trace_that_is_short_enough(scripted):
     many = [Problem(str(n), f"Problem {n}?", str(n)) for n in range(300)]
     own = usable(graded(plain(scripted(lambda n, _: trace(10, n + (n % 3 == 0))), "Original", many, 50)))
 
     def drawn(traces):
-        return tokenskip.examples(lab_of(scripted(None), {"own_traces": traces}, tokenskip_ratios=[0.5, 1.0], seed=0))
+        return tokenskip.examples(
+            lab_of(scripted(None), {"own_traces": traces}, tokenskip_ratios=[0.5, 1.0], seed=0, tokenskip_longest=10)
+        )
 
     examples = drawn(own)
     assert len(examples) == 200
     assert {(e.prompt.tag, e.target.count("z")) for e in examples} == {("<|eot_id|>0.5<|eot_id|>", 5), ("", 10)}
     assert 80 < sum(not e.prompt.tag for e in examples) < 120
     assert drawn(own[50:]) == examples[50:]
+    assert drawn([replace(trace, tokens=11) for trace in own[:50]] + own[50:]) == examples[50:]
 
 
 def test_teacher_traces_stop_once_there_are_enough(scripted):

@@ -222,7 +222,7 @@ def repro(targets: tuple[str, ...], single: bool) -> None:
     from ctrlcot.commands.preflight import check_project
 
     if not single:
-        check_project()
+        check_project(call_teacher=True)
     reproduce(targets, single)
 
 

@@ -47,11 +47,11 @@ def _try_run(name: str, run: Run, resources: Resources, scratch: Path) -> None:
 
 
 def examine() -> None:
-    check_project()
+    check_project(call_teacher=True)
     self_check()
     params = load_params()
     experiment = params.experiment
-    say(f"ok  params, the teacher's key and the grader, on {hardware.describe()}")
+    say(f"ok  params, the teacher and the grader, on {hardware.describe()}")
     dtypes = {run.backbone: run.decoding.dtype for run in experiment.runs.values()}
     for source in model_sources(experiment):
         model = Model(source.model, source.revision)

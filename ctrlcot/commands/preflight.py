@@ -45,8 +45,8 @@ def _refuse_stale_data(stage: str, key: str, dataset: Dataset) -> None:
             raise UserError(f"CTRLCOT_DATA_DIR holds other data than `{stage}` read; run `dvc repro -f -s {stage}`")
 
 
-def check_project() -> None:
-    from ctrlcot.pruning.teacher import require_key
+def check_project(call_teacher: bool = False) -> None:
+    from ctrlcot.pruning.teacher import require_key, try_out
 
     experiment = load_params().experiment
     _check_methods(experiment)
@@ -56,9 +56,10 @@ def check_project() -> None:
         _refuse_stale_data(f"data@{name}", name, run.dataset)
     teacher = experiment.lpd.teacher
     made = ARTIFACTS / "labels" / LPD / MANIFEST
-    # Once this teacher has answered, its key is needed only if a stage has new calls to make.
-    if not (made.exists() and read_json(made)["params"].get("experiment.lpd.teacher") == teacher.model_dump()):
-        require_key(teacher)
+    answered = read_json(made)["params"].get("experiment.lpd.teacher", {}) if made.exists() else {}
+    # Once this teacher has answered, it is needed only if a stage has new calls to make.
+    if any(answered.get(key) != getattr(teacher, key) for key in ("model", "base_url", "temperature")):
+        (try_out if call_teacher else require_key)(teacher)
 
 
 def model_sources(experiment: Experiment) -> list[ModelSource]:

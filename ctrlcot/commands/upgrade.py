@@ -8,6 +8,7 @@ from ctrlcot.commands.experiments import EXPERIMENTS, store_experiment, write_pa
 from ctrlcot.commands.init import NOTHING_ON_DISK, copy_pipeline, pipeline_files
 from ctrlcot.config import PARAMS, Experiment, read_yaml, validated
 from ctrlcot.console import UserError, say
+from ctrlcot.pruning.teacher import RULES
 from ctrlcot.store.digest import PACKAGE, digest
 from ctrlcot.store.files import copy, read_json, remove, write_json, write_text
 from ctrlcot.store.project import ARTIFACTS, CALIBRATION, MANIFEST, make_folders, reasoner_folder
@@ -19,8 +20,10 @@ def _converted(old: dict[str, Any]) -> dict[str, Any]:
     """Each run used to list its own studies. Now each study lists its runs, and all of them get all its values."""
     new = json.loads(json.dumps(old).replace('"stages/__init__.py"', json.dumps(NOTHING_ON_DISK)))
     new["methods"] = {"prompted": ["lc-prompt", "truncation"], "trained": ["tokenskip"]}
+    if new["lpd"]["teacher"]["model"] != RULES:
+        new["lpd"]["teacher"].setdefault("temperature", 0.3)  # It was the default, and paid replies are kept under it.
     for name, run in new["runs"].items():
-        run["options"] = {}
+        run |= {"options": {}, "tokenskip_longest": 500}
         listed = {
             "ablations": run.pop("ablations"),
             "min_ratios": run.pop("min_ratios"),

@@ -3,6 +3,7 @@
 from itertools import cycle, islice
 
 from ctrlcot import task
+from ctrlcot.console import report_filter
 from ctrlcot.engines.generator import Generator
 from ctrlcot.methods.kit.lab import Lab
 from ctrlcot.methods.kit.traces import at_strengths, example, report_yield, usable
@@ -12,14 +13,16 @@ from ctrlcot.store.records import Example, Trace
 
 
 def examples(lab: Lab, count: int | None = None) -> list[Example]:
-    """Each of the backbone's own correct traces, at one random ratio.
+    """Each of the backbone's own correct traces that is short enough, at one random ratio.
 
     For a control with `count` samples, the traces come round again, each time at their next ratio.
     """
     traces, ratios, seed = lab.traces("own_traces"), lab.params.tokenskip_ratios, lab.params.seed
     remedy = "raise cap or dataset.train_size, or use a stronger backbone"
     report_yield("The answer filter on the backbone's own traces", traces, remedy)
-    own = usable(traces)
+    correct, longest = usable(traces), lab.params.tokenskip_longest
+    own = [trace for trace in correct if not longest or trace.tokens <= longest]
+    report_filter("TokenSkip's length filter", len(own), len(correct), "raise tokenskip_longest, or set it to null")
     chosen = [
         (trace, sorted(ratios)[(int(draw(seed, trace.question) * len(ratios)) + number // len(own)) % len(ratios)])
         for number, trace in enumerate(islice(cycle(own), count or len(own)))

@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ctrlcot.config import Teacher
-from ctrlcot.console import UserError, progress, report_filter, say
-from ctrlcot.model.remote import Api
+from ctrlcot.console import UserError, progress, say
+from ctrlcot.model.remote import Api, at_openai
 from ctrlcot.pruning.words import DELIMITED, OPERATORS, join, spans
 from ctrlcot.store.cache import Cache, remembered
 
 RULES = "rules"
+_TRIES = 3
+_REJECTED = ("context_length_exceeded", "content_filter", "invalid_prompt")
 
 # The paper prints no prompt. This one sets the conditions of LLMLingua-2's (Pan et al., 2024).
 _PROMPT = """\
@@ -47,30 +49,55 @@ def by_rules(text: str, scores: Sequence[float], keep: float) -> str:
 
 def require_key(teacher: Teacher) -> None:
     """A server of the user's own may need no key."""
-    if teacher.model != RULES and not teacher.base_url and not os.environ.get(teacher.key_variable, "").strip():
+    if teacher.model != RULES and at_openai(teacher.base_url) and not os.environ.get(teacher.key_variable, "").strip():
         raise UserError(
             f"the teacher `{teacher.model}` needs a key; set {teacher.key_variable}, "
             "or use the `rules` teacher (lpd.teacher in params.yaml)"
         )
 
 
-def _ask(client: Any, request: dict[str, Any]) -> dict[str, str]:
-    """The reply, or why there is none. Both are final, and are cached."""
+def _request(teacher: Teacher, text: str) -> dict[str, Any]:
+    request = teacher.model_dump(include={"model", "temperature"}, exclude_none=True)
+    return request | {"messages": [{"role": "user", "content": _PROMPT.format(trace=text)}]}
+
+
+def _ask_once(client: Any, request: dict[str, Any]) -> dict[str, str]:
     import openai
 
     try:
-        choice = client.chat.completions.create(**request).choices[0]
+        choices = getattr(client.chat.completions.create(**request), "choices", None)
     except openai.BadRequestError as error:
         # These concern one trace. Any other fault would recur for all of them.
-        if error.code in ("context_length_exceeded", "content_filter", "invalid_prompt"):
-            return {"fault": error.code}
+        if error.code in _REJECTED:
+            return {"fault": str(error.code)}
         raise
-    if choice.message.refusal or choice.finish_reason == "content_filter":
+    if not choices or not (message := choices[0].message):
+        return {"fault": "empty"}
+    if message.refusal or choices[0].finish_reason == "content_filter":
         return {"fault": "refused"}
-    if choice.finish_reason == "length":
+    if choices[0].finish_reason in ("length", "abort", "error"):
         return {"fault": "cut off"}
-    text = (choice.message.content or "").strip()
+    text = (message.content or "").strip()
     return {"text": text} if text else {"fault": "empty"}
+
+
+def _ask(client: Any, request: dict[str, Any]) -> dict[str, str]:
+    """The reply, or why there is none after a few tries."""
+    for _ in range(_TRIES):
+        reply = _ask_once(client, request)
+        if "text" in reply or reply["fault"] in _REJECTED:
+            break
+    return reply
+
+
+def try_out(teacher: Teacher) -> None:
+    """One short call, so that a wrong key, model or parameter shows before hours of generation."""
+    require_key(teacher)
+    if teacher.model != RULES:
+        request = _request(teacher, "We add the two numbers, and so we find that 2 + 3 = 5.")
+        ((_, reply),) = Api(teacher.base_url, teacher.key_variable, 1).map(_ask, [request])
+        if "fault" in reply:
+            raise UserError(f"the teacher `{teacher.model}` gave no reply to a trial ({reply['fault']}); use another")
 
 
 def by_api(texts: Sequence[str], teacher: Teacher, concurrency: int, cache: Cache) -> list[str | None]:
@@ -83,18 +110,14 @@ def by_api(texts: Sequence[str], teacher: Teacher, concurrency: int, cache: Cach
                 bar.update()
                 yield result
 
-    requests = [
-        {
-            "model": teacher.model,
-            "temperature": teacher.temperature,
-            "messages": [{"role": "user", "content": _PROMPT.format(trace=text)}],
-        }
-        for text in texts
-    ]
+    requests = [_request(teacher, text) for text in texts]
     # A row's key is the whole request. The server alone computes the reply, so no code is in the key.
-    replies = remembered(cache.journal("teacher", {"server": teacher.base_url}), requests, compute)
+    journal = cache.journal("teacher", {"server": teacher.base_url})
+    replies = remembered(journal, requests, compute, failed=lambda reply: "fault" in reply)
     faults = Counter(reply["fault"] for reply in replies if "fault" in reply)
     for fault, count in faults.items():
         say(f"Teacher: {count} replies left out ({fault})")
-    report_filter("The reply filter", len(texts) - faults.total(), len(texts), "use another lpd.teacher")
+    # This stops the run, where a filter would not: DVC must not record an outage as the stage's result.
+    if faults.total() == len(texts):
+        raise UserError(f"none of the teacher's {len(texts)} replies is of use; run again, or use another lpd.teacher")
     return [reply.get("text") for reply in replies]

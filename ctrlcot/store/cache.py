@@ -115,11 +115,17 @@ def _parts(entry: Path) -> list[Path]:
 
 
 def remembered(
-    journal: Journal | None, items: list[Any], compute: Callable[[list[Any]], Iterable[tuple[int, Any]]]
+    journal: Journal | None,
+    items: list[Any],
+    compute: Callable[[list[Any]], Iterable[tuple[int, Any]]],
+    failed: Callable[[Any], bool] = lambda _: False,
 ) -> list[Any]:
-    """A result for each item. `compute` sees only new items, and yields (index, result) in any order."""
+    """A result for each item. `compute` sees only new items, and yields (index, result) in any order.
+
+    A result that `failed` is given once, and is computed again the next time.
+    """
     keys = [digest(item) for item in items]
-    known = dict(journal.read(keys)) if journal else {}
+    known = {key: value for key, value in journal.read(keys) if not failed(value)} if journal else {}
     missing = {key: item for key, item in zip(keys, items, strict=True) if key not in known}
     if missing:
         order = list(missing)

@@ -33,7 +33,7 @@ def test_a_fresh_clone_pulls_has_nothing_to_rerun_and_pays_for_nothing_twice(fin
         clone.edit("experiment.runs.mine.budgets", Mid=19)
         clone.append("ctrlcot/pruning/labels.py", "# A comment.\n")
         assert {"labels", "train_pruner", "eval_bcr@mine", "train@mine-tokenskip"} < clone.make("table1")
-    assert len(calls) == paid > 0
+    assert len(calls) == paid > 1 and "2 + 3 = 5" in str(calls[0])  # The run starts with a trial call.
     tests = len(read_jsonl(clone / "artifacts/data/mine/test.jsonl"))
     assert clone.work("eval_bcr")["rows_generated"] == tests < clone.work("eval_bcr")["rows_reused"]
     assert (
