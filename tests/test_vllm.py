@@ -110,7 +110,7 @@ def test_the_openai_client_gets_the_same_tokens_from_vllms_own_server(taught, tm
 
 def test_in_a_stage_each_engine_has_a_process_that_ends_when_it_is_released(backbone, cache, tmp_path):
     chat = backbone("qwen2")
-    adapter = random_adapter(chat, tmp_path / "adapter")
+    adapter = random_adapter(chat, tmp_path / "adapter", 0)
     for given in (None, adapter):
         generator = opened(chat, given, cache, VLLM)
         assert generator.generate(PROMPTS, CAPS, "") == opened(chat, given).generate(PROMPTS, CAPS, "")
