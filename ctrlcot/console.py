@@ -1,11 +1,15 @@
 """What users read on standard error: progress, status, and errors in one line."""
 
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
 from tqdm import tqdm
+
+# Its own lock is a named semaphore, which Python reports as leaked when a stage starts again on a GPU.
+tqdm.set_lock(threading.RLock())
 
 
 class UserError(Exception):

@@ -4,7 +4,6 @@ A stage still starts from the project's own code, with its own folder, environme
 """
 
 import json
-import multiprocessing.util
 import os
 import runpy
 import socket
@@ -41,7 +40,6 @@ class Stage(socketserver.StreamRequestHandler):
         except Exception:
             code = traceback.print_exc() or 1
         save()
-        multiprocessing.util._exit_function()
         sys.stdout.flush()
         self.wfile.write(bytes([code]))
 
