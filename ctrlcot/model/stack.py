@@ -18,6 +18,19 @@ def hide_short_bars() -> None:
         logging.set_tqdm_hook(lambda bar, given, named: bar(*given, **named | {"delay": 5, "leave": False}))
 
 
+def dpo_trainer() -> Any:
+    """TRL 0.29's imports a class from the place that it has had only since PyTorch 2.6."""
+    from torch.distributed import fsdp
+
+    if not hasattr(fsdp, "FSDPModule"):
+        from torch.distributed._composable.fsdp import FSDPModule
+
+        fsdp.FSDPModule = FSDPModule
+    from trl import DPOTrainer
+
+    return DPOTrainer
+
+
 def has_papers_vllm() -> bool:
     from vllm import __version__
 

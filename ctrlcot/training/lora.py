@@ -11,7 +11,7 @@ import torch
 from datasets import Dataset
 from peft import LoraConfig, PeftModel
 from transformers import set_seed
-from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer
+from trl import DPOConfig, SFTConfig, SFTTrainer
 
 from ctrlcot.config import Recipe, Resources
 from ctrlcot.model import hardware
@@ -19,7 +19,7 @@ from ctrlcot.model.chat import Chat
 from ctrlcot.model.cuda import usable_device
 from ctrlcot.model.models import Model
 from ctrlcot.model.network import load_network, read_network
-from ctrlcot.model.stack import CHECKPOINTING
+from ctrlcot.model.stack import CHECKPOINTING, dpo_trainer
 from ctrlcot.store.files import atomic, read_json, write_json
 from ctrlcot.training.backward import Backward, Sample
 from ctrlcot.training.loop import Checkpoint, plan_steps, planned, trainer_arguments
@@ -97,7 +97,7 @@ def _supervised(job: Job, arguments: dict[str, Any], common: dict[str, Any]) -> 
 def _by_preference(job: Job, arguments: dict[str, Any], common: dict[str, Any]) -> tuple[Any, Take]:
     """TRL's DPO, one pair in a pass. The reference is the model that training starts from."""
 
-    class Tokenized(DPOTrainer):
+    class Tokenized(dpo_trainer()):  # type: ignore[misc]
         def _prepare_dataset(self, dataset: Any, *_: Any) -> Any:
             return dataset
 
