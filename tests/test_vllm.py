@@ -83,15 +83,16 @@ def test_the_openai_client_gets_the_same_tokens_from_vllms_own_server(taught, tm
     chat = Chat(Model(str(taught)))
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
+    # `vllm serve` asks for the version of the package `vllm`, and the CPU build has another name.
     script = (
         "from ctrlcot.engines.vllm import keep_on_loopback; keep_on_loopback(1); "
-        "from vllm.entrypoints.cli.main import main; main()"
+        "import runpy; runpy.run_module('vllm.entrypoints.openai.api_server', run_name='__main__')"
     )
     options = f"--host 127.0.0.1 --port {port} --dtype float32 --enable-lora --enforce-eager"
     if has_papers_vllm():
         options += " --swap-space 0 --disable-frontend-multiprocessing --return-tokens-as-token-ids"
     server = subprocess.Popen(
-        [sys.executable, "-c", script, "serve", taught, *options.split()],
+        [sys.executable, "-c", script, "--model", taught, *options.split()],
         env=os.environ | {"VLLM_ALLOW_RUNTIME_LORA_UPDATING": "True"},
         start_new_session=True,
     )
