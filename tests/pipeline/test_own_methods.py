@@ -35,6 +35,7 @@ def test_a_trained_method_is_one_file_and_gets_its_row_in_table_1(finished, tabl
     [
         ('lab.problems("b")', 'lab.problems("test")', "`examples` reads artifacts/data/mine/test.jsonl; add that"),
         ("range(4)", "range(len(lab.params.ratios))", "`examples` reads experiment.runs.mine.ratios; add that"),
+        ("Shortest of four", "Original", "the row `Original` at `-` must have one output for each test problem"),
         ("def examples", "def samples", "belongs under methods.prompted"),
         ("def answer", "def answer answer", "methods/shortest.py, line 13: "),
     ],

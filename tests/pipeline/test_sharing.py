@@ -57,6 +57,6 @@ def test_a_sweep_needs_no_activated_environment_and_leaves_the_params_short(fini
     finished.run("dvc", "exp", "apply", "rate-2")
     assert finished.params()["experiment"]["runs"]["mine"]["recipe"]["learning_rate"] == 1e-4
     # DVC writes each item of a list on a line of its own, and wraps long paths.
-    assert before.count("\n") < 100 and (finished / "params.yaml").read_text().count("\n") < 160
+    assert before.count("\n") < 100 and (finished / "params.yaml").read_text().count("\n") < 150
     assert "Kept your settings" in finished.run(sys.executable, "-m", "ctrlcot", "select", "demo")
     assert finished.params()["experiment"]["name"] == "demo"
