@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import TypeVar
 
 from ctrlcot import task
 from ctrlcot.config import PARAMS, Decoding, Resources, load_params, validated
@@ -26,6 +27,7 @@ from ctrlcot.task import Problem
 __all__ = ["Pruner", "Reasoner", "Solution", "UserError", "grade"]
 
 DEFAULT_CAP = 1024
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Solution:
     stop: str  # "end"; "limit" if the budget closed its reasoning; "cap" if `max_new_tokens` cut it off
 
 
-def _many(name: str, texts: Sequence[str]) -> Sequence[str]:
+def _many(name: str, texts: Sequence[T]) -> Sequence[T]:
     if isinstance(texts, str):
         raise UserError(f"`{name}` must be a list of strings; put a single one in brackets")
     return texts
@@ -184,8 +186,8 @@ class Pruner:
         ]
 
 
-def grade(golds: Sequence[str], outputs: Sequence[str]) -> list[bool]:
-    """Whether each output ends on its gold answer. One that takes too long to compare counts as wrong."""
+def grade(golds: Sequence[str | Sequence[str]], outputs: Sequence[str]) -> list[bool]:
+    """Whether each output ends on its gold answer, or on any of a list. One too slow to compare counts as wrong."""
     if len(_many("golds", golds)) != len(_many("outputs", outputs)):
         raise UserError(f"there are {len(golds)} golds and {len(outputs)} outputs; give one gold for each output")
     return [verdict.correct for verdict in grader.grade(golds, outputs)]

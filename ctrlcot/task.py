@@ -29,6 +29,7 @@ class Problem:
     gold: str
     reference: str = ""
     level: int | None = None
+    also: tuple[str, ...] = ()  # other answers that are as right as `gold`
 
 
 @dataclass(frozen=True)

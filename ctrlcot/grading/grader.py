@@ -2,7 +2,7 @@
 
 import multiprocessing
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import cache
 from typing import NamedTuple
@@ -98,14 +98,17 @@ def _symbolic(pairs: list[tuple[str, str]]) -> list[Verdict]:
             pool.stop()
 
 
-def grade(golds: Iterable[str], outputs: Iterable[str]) -> list[Verdict]:
-    """Whether each output ends on its gold answer."""
-    pairs = [
-        (_bare(gold), _bare(extract_answer(output, not _is_verbal(gold))))
-        for gold, output in zip(golds, outputs, strict=True)
+def grade(golds: Iterable[str | Sequence[str]], outputs: Iterable[str]) -> list[Verdict]:
+    """Whether each output ends on its gold answer or, where it has several, on any of them."""
+    rows = [
+        [
+            (_bare(gold), _bare(extract_answer(output, not _is_verbal(gold))))
+            for gold in ([given] if isinstance(given, str) else given)
+        ]
+        for given, output in zip(golds, outputs, strict=True)
     ]
-    obvious = {pair: _obvious(*pair) for pair in pairs}
+    obvious = {pair: _obvious(*pair) for pairs in rows for pair in pairs}
     verdicts = {pair: Verdict(correct) for pair, correct in obvious.items() if correct is not None}
     if rest := [pair for pair in obvious if pair not in verdicts]:
         verdicts.update(zip(rest, _symbolic(rest), strict=True))
-    return [verdicts[pair] for pair in pairs]
+    return [max((verdicts[pair] for pair in pairs), default=Verdict(False)) for pairs in rows]

@@ -32,6 +32,7 @@ class Trace:
     budget: int | None = None
     correct: bool | None = None
     timed_out: bool = False
+    also: tuple[str, ...] = ()  # other answers that are as right as `gold`
 
     @property
     def usable(self) -> bool:

@@ -39,7 +39,7 @@ def write(generator: Generator, method: str, jobs: Sequence[Job]) -> list[Trace]
     for (problem, variant, _, _, budget, _), (ids, stopped) in zip(jobs, completions, strict=True):
         stop: Literal["end", "cap"] = "end" if stopped else "cap"
         about = (problem.id, problem.question, problem.gold, problem.level, method, variant)
-        traces.append(Trace(*about, *measure(generator.chat, ids), stop, budget))
+        traces.append(Trace(*about, *measure(generator.chat, ids), stop, budget, also=problem.also))
     return traces
 
 
@@ -58,7 +58,7 @@ def at_strengths(
 
 
 def graded(traces: Sequence[Trace]) -> list[Trace]:
-    verdicts = grade([trace.gold for trace in traces], [trace.output for trace in traces])
+    verdicts = grade([(trace.gold, *trace.also) for trace in traces], [trace.output for trace in traces])
     return [replace(t, correct=v.correct, timed_out=v.timed_out) for t, v in zip(traces, verdicts, strict=True)]
 
 
