@@ -52,7 +52,7 @@ def _against(work: Work, ours: Outputs, peer: Outputs, peer_name: str) -> dict[s
 def _on_cpu(name: str, given: list[Prompt], cap: int = 128, samples: int = 1) -> Rows:
     if not peers.VLLM_PYTHON.exists():
         raise UserError("this row needs vLLM for the CPU; `make bench` installs it")
-    setup = Setup(Chat(inputs.OLMO), None, hardware.resolve_dtype("auto"), Resources())
+    setup = Setup(Chat(inputs.OLMO), None, hardware.resolve_dtype("auto", inputs.OLMO.config), Resources())
     work = Work(setup, [Request(setup.chat.prompt_ids(prompt), cap) for prompt in given], samples)
     ours, vllm = isolated(_ours, work)[0], peers.vllm(work)
     continuous = isolated(peers.generate_batch, work, _CONTINUOUS["cpu"])[0]

@@ -101,5 +101,5 @@ def _in_vllm(model: str, dtype: str, temperature: float, samples: int, requests:
 
 
 if __name__ == "__main__":
-    hardware.use_loopback()
+    hardware.keep_ranks_local()
     print(json.dumps(_in_vllm(*json.load(sys.stdin))), flush=True)

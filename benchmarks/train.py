@@ -170,7 +170,7 @@ def on_cpu() -> Rows:
         ]
         for (long, short), pruned in zip(pairs, cut, strict=True)
     ]
-    dtype = hardware.resolve_dtype("auto")
+    dtype = hardware.resolve_dtype("auto", inputs.OLMO.config)
     # In float32, a batch of 8 takes over 24 GB.
     settings = list(STOCK)[1 : 3 if dtype == "float32" else None]
     with tempfile.TemporaryDirectory() as folder:

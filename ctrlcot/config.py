@@ -49,7 +49,7 @@ Budget = Annotated[int | Literal["auto"], BeforeValidator(_budget)]
 # `budgets: auto` is the empty mapping: a strength without a budget is calibrated.
 Budgets = Annotated[dict[Strength, Budget], BeforeValidator(lambda value: {} if value == "auto" else value)]
 Slug = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
-Dtype = Literal["auto", "bfloat16", "float32"]
+Dtype = Literal["auto", "bfloat16", "float16", "float32"]
 EngineName = Literal["auto", "transformers", "vllm", "openai"]
 
 

@@ -7,7 +7,7 @@ from ctrlcot.console import say
 from ctrlcot.data.problems import local_file
 from ctrlcot.data.splits import load_splits
 from ctrlcot.grading.grader import self_check
-from ctrlcot.model.fit import require_room
+from ctrlcot.model.fit import memory_needed, pruners_memory, require_room
 from ctrlcot.model.models import Model
 from ctrlcot.model.pinning import write_model
 from ctrlcot.store.digest import digest_files
@@ -45,7 +45,7 @@ def backbone(stage: Stage) -> None:
     model, decoding = _pin(stage, stage.params.backbone), stage.params.decoding
     # Under a launcher, the model runs on another machine.
     if not stage.resources.launcher:
-        require_room(model, decoding.dtype)
+        require_room(model, memory_needed(model, decoding.dtype))
 
 
 def stock_pruner(stage: Stage) -> None:

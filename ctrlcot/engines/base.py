@@ -48,3 +48,6 @@ class Engine(Protocol):
 
     def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:
         """Yield each request's index and completion as soon as it is done."""
+
+    def release(self) -> None:
+        """Free the model's memory. It is loaded again if it is needed."""

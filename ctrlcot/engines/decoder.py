@@ -16,6 +16,7 @@ from ctrlcot.engines.pages import PAGE, SCRATCH, Pages, pages_for
 from ctrlcot.engines.sampling import choose
 from ctrlcot.model.attention import Layout, Rule
 from ctrlcot.model.cuda import has_triton
+from ctrlcot.model.fit import SCRATCH_SHARE, Sizes
 from ctrlcot.model.network import spare_memory
 from ctrlcot.model.tree import Tree, passes, shared_length
 
@@ -51,7 +52,14 @@ class _Row:
 class _Batch:
     def __init__(self, network: Any, layout: Layout, setup: Setup, waiting: list[_Row]) -> None:
         self.network, self.device, self.temperature = network, network.device, setup.temperature
-        self.slots = min(len(waiting), setup.resources.batch_size or ROWS[self.device.type])
+        memory = spare_memory(self.device, setup.resources.memory_gb)
+        sizes = Sizes.of(network.config.get_text_config().to_dict(), network.dtype.itemsize)
+        rows = min(len(waiting), setup.resources.batch_size or ROWS[self.device.type])
+        # Where memory is short, prefill takes fewer tokens at once and a step fewer rows, so most is left for pages.
+        scratch = _PREFILL_TOKENS[self.device.type] * sizes.layer + rows * sizes.logits
+        share = min(1, SCRATCH_SHARE * memory / scratch)
+        self.prefill = int(share * _PREFILL_TOKENS[self.device.type])
+        self.slots = rows if setup.resources.batch_size else max(1, int(share * rows))
         self.waiting, self.rows = deque(waiting), list[_Row]()
         # The last prompt that was let in. It keeps its pages, as the next one is likely to start like it.
         self.last: list[int] = []
@@ -61,7 +69,7 @@ class _Batch:
             say("Generation is slower here: Triton needs Ampere or later, a C compiler and Python's headers")
         self.pages = Pages(
             layout, (network.dtype if kernel else torch.float32, network.dtype), self.device,
-            wanted=(self.slots + 1) * width, memory=spare_memory(self.device, setup.resources.memory_gb),
+            wanted=(self.slots + 1) * width, memory=int(memory - share * scratch),
         )  # fmt: skip
         self._step: steps.Step = (
             steps.Recorded(network, self.pages, self.slots, width) if kernel else steps.plain(network, self.pages)
@@ -71,7 +79,7 @@ class _Batch:
         """Give one more token to the rows that can be let in, or else to the rows that are in."""
         if count := self._room(expected):
             rows = [self.waiting.popleft() for _ in range(count)]
-            for run in passes([row.tokens for row in rows], _PREFILL_TOKENS[self.device.type]):
+            for run in passes([row.tokens for row in rows], self.prefill):
                 self._admit(rows[run])
         elif self._grow():
             counts = np.array([len(row.pages) for row in self.rows])

@@ -1,6 +1,7 @@
 """Choosing an engine, and generating only what the cache does not hold."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache as memoized
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -8,17 +9,27 @@ from time import perf_counter
 from typing import Any
 
 from ctrlcot.config import Decoding, Resources
-from ctrlcot.console import UserError, progress
-from ctrlcot.engines.apart import Apart
+from ctrlcot.console import UserError, progress, say
 from ctrlcot.engines.base import Completion, Engine, Request, Setup
 from ctrlcot.engines.local import LocalEngine
 from ctrlcot.engines.server import ServerEngine
-from ctrlcot.engines.vllm import VllmEngine
+from ctrlcot.engines.vllm import VllmEngine, doubt
 from ctrlcot.model import hardware
 from ctrlcot.model.chat import Chat
 from ctrlcot.store.cache import Cache, Journal
 from ctrlcot.store.digest import computed_by, digest, digest_files, draw
 from ctrlcot.task import Prompt
+
+
+_say_once = memoized(say)
+
+
+def _vllm_suits(setup: Setup) -> bool:
+    if not (hardware.gpus() and find_spec("vllm")):
+        return False
+    if reason := doubt(setup):
+        _say_once(f"Our own engine generates in place of vLLM, as {reason}")
+    return not reason
 
 
 class Generator:
@@ -27,7 +38,6 @@ class Generator:
     def __init__(self, setup: Setup, engine: Engine, cache: Cache | None = None) -> None:
         self.setup, self.engine, self.cache = setup, engine, cache
         self.chat = setup.chat
-        self._apart: Apart | None = None
         self.work = {"rows_generated": 0, "rows_reused": 0, "tokens_generated": 0, "generating_seconds": 0.0}
 
     @classmethod
@@ -36,11 +46,12 @@ class Generator:
         longest: int, cache: Cache | None = None,
     ) -> "Generator":  # fmt: skip
         """`longest` is the largest cap that will be asked for."""
-        setup = Setup(chat, adapter, hardware.resolve_dtype(decoding.dtype), resources, decoding.temperature)
+        dtype = hardware.resolve_dtype(decoding.dtype, chat.model.config)
+        setup = Setup(chat, adapter, dtype, resources, decoding.temperature)
         engine: Engine
         if decoding.engine == "openai" and decoding.base_url:
             engine = ServerEngine(setup, decoding.base_url, decoding.served_model or chat.model.name)
-        elif decoding.engine == "vllm" or (decoding.engine == "auto" and hardware.gpus() and find_spec("vllm")):
+        elif decoding.engine == "vllm" or (decoding.engine == "auto" and _vllm_suits(setup)):
             engine = VllmEngine(setup, longest)
         else:
             engine = LocalEngine(setup)
@@ -79,11 +90,7 @@ class Generator:
         return [known[key].under(request.cap) or known[key] for key, request in zip(keys, requests, strict=True)]
 
     def release(self) -> None:
-        """Free the model's memory. It is loaded again if it is needed."""
-        vars(self.engine).pop("loaded", None)
-        if self._apart:
-            self._apart.close()
-            self._apart = None
+        self.engine.release()
 
     @cached_property
     def _journal(self) -> Journal | None:
@@ -102,11 +109,8 @@ class Generator:
 
     def _run(self, requests: dict[str, Request], label: str) -> Iterator[tuple[str, Completion]]:
         keys, start = list(requests), perf_counter()
-        # vLLM frees its memory only when its process ends, and a stage may go on to another model.
-        if self.cache and isinstance(self.engine, VllmEngine):
-            self._apart = self._apart or Apart(self.engine)
         with progress(label, len(keys), "row") as bar:
-            for index, completion in (self._apart or self.engine).generate(list(requests.values())):
+            for index, completion in self.engine.generate(list(requests.values())):
                 self.work["rows_generated"] += 1
                 self.work["tokens_generated"] += len(completion.ids) + completion.stopped
                 bar.update()

@@ -46,6 +46,9 @@ class LocalEngine:
                 for at, completion in decode_stock(network, self.setup, list(left.values()), 1):
                     yield far[at], completion
 
+    def release(self) -> None:
+        vars(self).pop("loaded", None)
+
     @cached_property
     def loaded(self) -> "tuple[Any, Layout | None]":
         from ctrlcot.model.network import load_network

@@ -41,6 +41,9 @@ class ServerEngine:
 
         return self._api.map(complete, requests)
 
+    def release(self) -> None:
+        """The model is in the server's memory."""
+
     def _ids(self, choice: Any) -> list[int]:
         """The tokens that vLLM names beside their log-probabilities. Text need not encode back to the same ones."""
         tokens = choice.logprobs and choice.logprobs.tokens

@@ -1,7 +1,10 @@
-"""The vLLM engine."""
+"""The vLLM engine: when it can serve a backbone, and the one process that it has at a time."""
 
-import itertools
+import multiprocessing
 import os
+import subprocess
+import sys
+import weakref
 from collections.abc import Iterator, Sequence
 from importlib.metadata import packages_distributions
 from importlib.util import find_spec
@@ -10,116 +13,145 @@ from typing import Any
 
 from ctrlcot.console import UserError
 from ctrlcot.engines.base import Completion, Request, Setup
-from ctrlcot.model import hardware
-from ctrlcot.model.models import tensor_shapes
-from ctrlcot.store.digest import computed_by, digest_files
+from ctrlcot.engines.vllm_process import Batch, Start
+from ctrlcot.model import hardware, stack
+from ctrlcot.model.models import Model, tensor_shapes
+from ctrlcot.store.digest import PACKAGE, computed_by, digest_files
 from ctrlcot.store.files import read_json
 
 _LORA_RANKS = (8, 16, 32, 64, 128, 256)
-_ENVIRONMENT = {
-    "VLLM_LOGGING_LEVEL": "WARNING",
-    # The engine stays in this process. A new one would run the caller's script again from the top.
-    "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
-    # CUDA is up by the time that the workers for several GPUs start, and does not survive a fork.
-    "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
-}
 
-# vLLM keeps its GPU memory until the process ends, so one engine serves all adapters of a backbone.
-_started: dict[tuple[Path, str, int], Any] = {}
-# It knows an adapter by this number alone, and would serve an earlier one if a number were used again.
-# It also refuses a number that comes with another path.
-_adapter_ids: dict[tuple[str, str], int] = {}
-_request_ids = itertools.count()
+
+def _rank(adapter: Path | None) -> int:
+    return read_json(adapter / "adapter_config.json")["r"] if adapter else 0
+
+
+def _architecture(model: Model) -> str:
+    return (model.config.get("architectures") or [""])[0]
+
+
+def _obstacle(dtype: str, rank: int) -> str | None:
+    """What keeps vLLM from serving any adapter here."""
+    if rank > _LORA_RANKS[-1]:
+        return f"it serves LoRA ranks up to {_LORA_RANKS[-1]}"
+    if not (gpus := hardware.gpus()):
+        return None
+    obstacles = {
+        "its LoRA kernels do not take float32": dtype == "float32",
+        "its LoRA kernels need a V100 or a later GPU": gpus[0].capability < 7,
+        "its kernels are built with a C compiler and Python's headers, and one is missing": not hardware.can_compile(),
+        "this release cannot read the name of a MIG device": gpus[0].uuid.startswith("MIG-") and stack.papers_vllm(),
+    }
+    return next((obstacle for obstacle, present in obstacles.items() if present), None)
+
+
+def doubt(setup: Setup) -> str | None:
+    """Why `auto` should not choose vLLM. A backbone is judged with adapters in mind, so all its rows get one engine."""
+    if (architecture := _architecture(setup.chat.model)) not in stack.vllms_lora_architectures():
+        return f"this release is not known to serve adapters of {architecture}"
+    return _obstacle(setup.dtype, _rank(setup.adapter))
+
+
+def require_lora(model: Model, dtype: str, rank: int = 0) -> None:
+    """For those who ask for vLLM by name: refuse now what would fail once an adapter has been trained."""
+    _require_vllm()
+    obstacle, architecture = _obstacle(dtype, rank), _architecture(model)
+    if not obstacle and architecture not in stack.vllms_lora_architectures() and not stack.takes_lora(architecture):
+        obstacle = f"this release has no LoRA for {architecture}"
+    if obstacle:
+        raise UserError(f"vLLM cannot serve adapters of `{model.name}`, as {obstacle}; use the transformers engine")
+
+
+def _require_vllm() -> None:
+    if not find_spec("vllm"):
+        raise UserError(
+            "vLLM is not installed; run `make setup VLLM=1` with Python 3.14, or use the transformers engine"
+        )
+
+
+class _Process:
+    """It is started as a module, since `multiprocessing` would run the caller's script again from the top."""
+
+    def __init__(self, start: Start) -> None:
+        self.start, (self.pipe, theirs) = start, multiprocessing.Pipe()
+        path = os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")]))
+        self.child = subprocess.Popen(
+            [sys.executable, "-P", "-m", "ctrlcot.engines.vllm_process", str(theirs.fileno())],
+            pass_fds=[theirs.fileno()], env=os.environ | {"PYTHONPATH": path}, stdout=sys.__stderr__,
+        )  # fmt: skip
+        theirs.close()
+        self.close = weakref.finalize(self, _end, self.pipe, self.child)
+        self.pipe.send(start)
+
+
+def _end(pipe: Any, child: subprocess.Popen) -> None:
+    pipe.close()
+    child.wait()
+
+
+# The process that is running, if an engine still holds it. It serves every adapter of its backbone.
+_running: "weakref.WeakSet[_Process]" = weakref.WeakSet()
 
 
 class VllmEngine:
     def __init__(self, setup: Setup, longest: int) -> None:
-        if not find_spec("vllm"):
-            raise UserError(
-                "vLLM is not installed; run `make setup VLLM=1` with Python 3.14, or use the transformers engine"
-            )
-        self.setup = setup
-        self.longest = longest
+        _require_vllm()
+        self.setup, self.longest = setup, longest
+        self._process = next(iter(_running), None)
 
     def identity(self) -> dict[str, Any]:
         libraries = ["torch", *packages_distributions()["vllm"]]  # A build for other hardware can have another name.
-        return {"device": hardware.device(), **computed_by(["engines/vllm.py", "model/stack.py"], libraries)}
+        modules = ["engines/vllm.py", "engines/vllm_process.py", "model/stack.py"]
+        return {"device": hardware.device(), **computed_by(modules, libraries)}
 
     def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:
-        adapter = self.setup.adapter
-        rank = self._checked_rank(adapter) if adapter else 0
-        key = (self.setup.chat.model.weights, self.setup.dtype, rank)
-        if key not in _started:
-            _started[key] = self._start(max(len(request.prompt) for request in requests), rank)
-        engine = _started[key]
-        from vllm import SamplingParams
-        from vllm.lora.request import LoRARequest
-        from vllm.sampling_params import RequestOutputKind
+        setup, left = self.setup, len(requests)
+        adapter = setup.adapter and self._checked(setup.adapter)
+        process = self._process = self._serving(requests)
+        try:
+            process.pipe.send(Batch(requests, setup.temperature, sorted(setup.chat.stop_ids), adapter))
+            while left:
+                if isinstance(result := process.pipe.recv(), UserError):
+                    raise result
+                index, completion = result[0], setup.finish(result[1])
+                if completion.under(requests[index].cap) is None:
+                    raise UserError("vLLM broke off an output; see above, or use the transformers engine")
+                left -= 1
+                yield index, completion
+        except (EOFError, ConnectionError):
+            raise UserError("vLLM's process ended, as shown above; finished work is kept") from None
+        finally:
+            if left:  # What it has yet to send would pass for the next batch's outputs.
+                self.release()
 
-        lora = None
-        if adapter:
-            name, path = digest_files(adapter), str(adapter.resolve())
-            number = _adapter_ids.setdefault((name, path), len(_adapter_ids) + 1)
-            lora = LoRARequest(f"{name}-{number}", number, path)
-        running = {str(next(_request_ids)): index for index in range(len(requests))}
-        for ticket, (prompt, cap, seed) in zip(running, requests, strict=True):
-            sampling = SamplingParams(
-                temperature=0 if seed is None else self.setup.temperature, seed=seed,
-                repetition_penalty=1, max_tokens=cap, detokenize=False,
-                stop_token_ids=sorted(self.setup.chat.stop_ids), output_kind=RequestOutputKind.FINAL_ONLY,
-            )  # fmt: skip
-            engine.add_request(ticket, {"prompt_token_ids": prompt}, sampling, lora_request=lora)
-        while running:
-            for result in engine.step():
-                if result.finished and result.request_id in running:
-                    index = running.pop(result.request_id)
-                    completion = self.setup.finish(list(result.outputs[0].token_ids))
-                    if completion.under(requests[index].cap) is None:
-                        raise UserError(
-                            f"vLLM ran out of context on a prompt of {len(requests[index].prompt)} tokens; "
-                            "shorten the problem, or use the transformers engine"
-                        )
-                    yield index, completion
+    def release(self) -> None:
+        for process in list(_running):
+            process.close()
+        _running.clear()
 
-    def _start(self, longest_prompt: int, rank: int) -> Any:
-        from ctrlcot.model import cuda, stack
-
-        cuda.usable_device()
-        gpus = self.setup.resources.gpus_per_stage
-        os.environ |= {name: value for name, value in _ENVIRONMENT.items() if name not in os.environ}
-        keep_on_loopback(gpus)
-        from vllm import EngineArgs, LLMEngine
-
-        # The model's own context, 128k for Llama 3.1, would not fit a 24 GB card. The floor leaves
-        # room for the prompts of later calls.
-        context = min(self.setup.chat.context, max(longest_prompt, 4096) + self.longest)
-        lora = {"enable_lora": True, "max_lora_rank": min(r for r in _LORA_RANKS if r >= rank)} if rank else {}
-        arguments = EngineArgs(
-            model=str(self.setup.chat.model.weights), dtype=self.setup.dtype, max_model_len=context,
-            max_num_seqs=self.setup.resources.batch_size or 256, tensor_parallel_size=gpus,
-            load_format="safetensors", trust_remote_code=False, disable_log_stats=True,
-            **lora, **stack.vllm_arguments(),
+    def _serving(self, requests: Sequence[Request]) -> _Process:
+        setup, resources, rank = self.setup, self.setup.resources, _rank(self.setup.adapter)
+        model, gpus = setup.chat.model, resources.gpus_per_stage
+        # The model's own context, 128k for Llama 3.1, would not fit a 24 GB card. The floor leaves room for later calls.
+        context = max(4096 + self.longest, *(len(request.prompt) + request.cap for request in requests))
+        memory = resources.memory_gb and resources.memory_gb * hardware.GB + 2 * model.parameters() / gpus
+        start = Start(
+            str(model.weights), setup.dtype, gpus, resources.batch_size or 256, memory,
+            min(setup.chat.context, context), rank and min(r for r in _LORA_RANKS if r >= rank),
         )  # fmt: skip
-        return LLMEngine.from_engine_args(arguments)
+        if process := next((process for process in _running if process.start.serves(start)), None):
+            return process
+        self.release()
+        hardware.free_unused()
+        _running.add(process := _Process(start))
+        return process
 
-    def _checked_rank(self, adapter: Path) -> int:
+    def _checked(self, adapter: Path) -> tuple[str, str]:
         """vLLM skips adapter weights whose names it does not know, and then serves the base model."""
         model = self.setup.chat.model
+        require_lora(model, self.setup.dtype, _rank(adapter))
         modules = {f"base_model.model.{name.rpartition('.')[0]}" for name in tensor_shapes(model.weights)}
         strays = sorted({name.partition(".lora_")[0] for name in tensor_shapes(adapter)} - modules)
         if strays:
             raise UserError(f"the adapter's `{strays[0]}` is not in `{model.name}`; train it on this backbone")
-        rank = read_json(adapter / "adapter_config.json")["r"]
-        if rank > _LORA_RANKS[-1]:
-            raise UserError(f"vLLM serves LoRA ranks up to {_LORA_RANKS[-1]}; use the transformers engine")
-        return rank
-
-
-def keep_on_loopback(gpus: int) -> None:
-    """Keep vLLM's sockets off the network."""
-    from ctrlcot.model import stack
-
-    os.environ.setdefault("VLLM_HOST_IP", "127.0.0.1")
-    hardware.use_loopback()
-    if gpus == 1:
-        stack.forestall_vllms_store(hardware.device())
+        return digest_files(adapter), str(adapter.resolve())

@@ -1,10 +1,7 @@
 """Whether PyTorch can use the GPU that this machine has."""
 
-import os
-import shutil
-import sysconfig
+import re
 from importlib.util import find_spec
-from pathlib import Path
 
 import torch
 
@@ -16,9 +13,20 @@ def usable_device() -> torch.device:
     """Where models run. A GPU that PyTorch cannot use stops the run, which would otherwise crawl on the CPU."""
     if not (gpus := hardware.gpus()):
         return torch.device("cpu")
-    if torch.cuda.is_available():
-        return torch.device("cuda", torch.cuda.current_device())
-    raise UserError(f"{_obstacle(gpus[0].driver)}. To run on the CPU instead, set CUDA_VISIBLE_DEVICES to nothing")
+    if obstacle := _lacking_kernels(gpus[0]) if torch.cuda.is_available() else _obstacle(gpus[0].driver):
+        raise UserError(f"{obstacle}. To run on the CPU instead, set CUDA_VISIBLE_DEVICES to nothing")
+    return torch.device("cuda", torch.cuda.current_device())
+
+
+def _lacking_kernels(gpu: hardware.Gpu) -> str | None:
+    """A kernel runs on its own generation of cards from its version on, or on any later one if it is shipped as PTX."""
+    built = [(kind, int(version) / 10) for kind, version in re.findall(r"(\w+)_(\d+)", str(torch.cuda.get_arch_list()))]
+    if any(least <= gpu.capability and (kind == "compute" or int(least) == int(gpu.capability)) for kind, least in built):
+        return None
+    remedy = "use the paper's older stack, with `make setup STACK=paper`"
+    if all(least < gpu.capability for _, least in built):
+        remedy = "use the newest stack and not the image, with `make setup STACK=newest`"
+    return f"PyTorch {torch.__version__} has no kernels for the {gpu.name}; {remedy}"
 
 
 # The oldest driver for each major release of CUDA, from the CUDA Toolkit's release notes.
@@ -39,8 +47,7 @@ def _obstacle(driver: str) -> str:
 
 
 def has_triton(device: torch.device) -> bool:
-    """Triton serves Ampere and later, and builds its launchers with a C compiler and Python's headers."""
+    """Triton serves Ampere and later."""
     if device.type != "cuda" or torch.cuda.get_device_capability(device) < (8, 0) or not find_spec("triton"):
         return False
-    compiler = any(shutil.which(name) for name in (os.environ.get("CC", "gcc"), "clang"))
-    return compiler and Path(sysconfig.get_path("include"), "Python.h").exists()
+    return hardware.can_compile()

@@ -76,15 +76,14 @@ class Model:
     def config(self) -> dict[str, Any]:
         return read_json(self.folder / "config.json")
 
-    def parameters(self) -> int | None:
-        """How many weights it has, without downloading them, if that can be told."""
+    def parameters(self) -> int:
+        """How many weights it has. They are downloaded only if the hub does not say."""
         import huggingface_hub
 
-        if not self.on_disk:
+        if not self.on_disk and not any(self.folder.glob("*.safetensors")):
             with suppress(OSError):
-                listed = huggingface_hub.model_info(self.name, revision=self.fingerprint).safetensors
-                return listed.total if listed else None
-            return None
+                if listed := huggingface_hub.model_info(self.name, revision=self.fingerprint).safetensors:
+                    return listed.total
         return sum(map(math.prod, tensor_shapes(self.weights).values()))
 
     def _fetch(self, patterns: list[str], revision: str) -> Path:

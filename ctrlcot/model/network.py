@@ -1,6 +1,7 @@
 """Loading a causal LM onto the device, ready for the fast paths."""
 
 from typing import Any
+from weakref import WeakSet
 
 import torch
 from accelerate import init_empty_weights
@@ -12,13 +13,18 @@ from ctrlcot.model.cuda import usable_device
 from ctrlcot.model.models import Model, stored_dtypes
 
 _16_BITS = {"BF16": torch.bfloat16, "F16": torch.float16}
+_networks: WeakSet[Any] = WeakSet()  # Those that are in memory, whether or not anything still uses them.
 
 
 def read_network(model: Model, dtype: torch.dtype, device: torch.device) -> Any:
     stack.hide_short_bars()
-    return AutoModelForCausalLM.from_pretrained(
+    if _networks:
+        hardware.free_unused()
+    network = AutoModelForCausalLM.from_pretrained(
         model.weights, dtype=dtype, device_map={"": device}, use_safetensors=True, trust_remote_code=False
-    ).requires_grad_(False)
+    )
+    _networks.add(network)
+    return network.requires_grad_(False)
 
 
 def _read_packed(model: Model, dtype: torch.dtype, device: torch.device, training: bool) -> Any:
@@ -50,10 +56,10 @@ def load_network(model: Model, dtype: str, training: bool = False) -> tuple[Any,
 
 
 def spare_memory(device: torch.device, limit_gb: float | None) -> int:
-    """Bytes for caches or activations. On a CPU it does not vary with load, so neither do results."""
+    """Bytes for all but the weights. On a CPU it does not vary with load, so neither do results."""
     if limit_gb:
         return int(limit_gb * hardware.GB)
     if device.type != "cuda":
         return hardware.host_memory() // 4
     torch.cuda.empty_cache()
-    return max(0, int(0.85 * torch.cuda.mem_get_info(device)[0]) - hardware.GB)
+    return max(0, int(0.95 * torch.cuda.mem_get_info(device)[0]) - hardware.GB // 2)

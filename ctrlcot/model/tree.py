@@ -57,7 +57,7 @@ class Tree:
         """Keys and values are those of all nodes, and queries those of `inputs`."""
         key, value = key.index_select(0, self._seen), value.index_select(0, self._seen)
         channels = query.shape[-1]
-        if self._flash and query.dtype == torch.bfloat16 and not rule.softcap and channels in range(8, 193, 8):
+        if self._flash and query.dtype != torch.float32 and not rule.softcap and channels in range(8, 193, 8):
             # FlashAttention takes all branches at once. Its causal mask lines the last query up with the last key.
             return torch.ops.aten._flash_attention_forward(
                 query, key, value, *self._bounds, max(self._queries), max(self._keys), rule.dropout, True, False,

@@ -49,7 +49,7 @@ def train_adapter(
     resources: Resources, cache: Cache, label: str, start: Path | None = None,
 ) -> Trained:  # fmt: skip
     samples, groups, rejected = tokenize(chat, examples, recipe)
-    dtype = hardware.resolve_dtype(dtype)
+    dtype = hardware.resolve_dtype(dtype, chat.model.config)
     modules = [f"training/{name}.py" for name in ("lora", "backward", "loop")] + NETWORK_CODE
     identity = {
         "backbone": chat.model.name,

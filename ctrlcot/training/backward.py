@@ -1,6 +1,7 @@
 """The gradient of one optimizer step: that of Table 5's eight passes of one sample, for less work."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -9,6 +10,7 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from ctrlcot.model.attention import Layout, body_of
+from ctrlcot.model.fit import BYTES_PER_TRAINED_WEIGHT, SCRATCH_SHARE, Sizes
 from ctrlcot.model.fused import fuse
 from ctrlcot.model.network import spare_memory
 from ctrlcot.model.stack import CHECKPOINTING
@@ -27,13 +29,6 @@ class Sample(NamedTuple):
     start: int
 
 
-def activation_bytes(config: Any, itemsize: int) -> int:
-    """A high estimate of what backward keeps for each token: the MLP's four wide tensors, and the rest."""
-    wide = getattr(config, "intermediate_size", None) or 4 * config.hidden_size
-    experts = getattr(config, "num_experts_per_tok", None) or 1
-    return config.num_hidden_layers * itemsize * (4 * wide * experts + 20 * config.hidden_size)
-
-
 class Backward:
     def __init__(self, network: Any, layout: Layout | None, memory_gb: float | None) -> None:
         """`network` is the causal LM with its LoRA layers in place."""
@@ -43,11 +38,15 @@ class Backward:
         self.dtype = network.get_input_embeddings().weight.dtype
         self.limit = 0
         if layout:
-            each = activation_bytes(network.config.get_text_config(), self.dtype.itemsize)
-            self.limit = min(spare_memory(self.device, memory_gb) // each, _MOST_TOKENS[self.device.type])
+            sizes = Sizes.of(network.config.get_text_config().to_dict(), self.dtype.itemsize)
+            adapter = sum(weight.numel() for weight in network.parameters() if weight.requires_grad)
+            memory = max(0, spare_memory(self.device, memory_gb) - adapter * BYTES_PER_TRAINED_WEIGHT)
+            self.logit_rows = min(_LOGIT_ROWS, max(16, int(SCRATCH_SHARE * memory / sizes.logits)))
+            memory -= self.logit_rows * sizes.logits
+            self.limit = min(max(0, memory) // (sizes.layers * sizes.layer), _MOST_TOKENS[self.device.type])
         self.recomputing = False
 
-    def __call__(self, samples: Sequence[Sample], targets: int) -> torch.Tensor:
+    def __call__(self, samples: Sequence[Sample], targets: float) -> torch.Tensor:
         """Add the gradient of these samples' summed loss over `targets`, the step's count of target tokens."""
         samples = sorted(samples)
         total = torch.zeros((), device=self.device)
@@ -59,8 +58,8 @@ class Backward:
                 total += self._together(alike[run], targets)
         return total
 
-    def _autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+    def _autocast(self) -> Any:
+        return nullcontext() if self.dtype == torch.float32 else torch.autocast(self.device.type, self.dtype)
 
     def _recompute(self, wanted: bool) -> None:
         if wanted and not self.recomputing:
@@ -70,7 +69,7 @@ class Backward:
             getattr(self.network, f"{CHECKPOINTING}_disable")()
         self.recomputing = wanted
 
-    def _together(self, samples: Sequence[Sample], targets: int) -> torch.Tensor:
+    def _together(self, samples: Sequence[Sample], targets: float) -> torch.Tensor:
         tree = Tree([sample.ids[:-1] for sample in samples], self.device)
         self._recompute(tree.inputs["input_ids"].numel() > self.limit)
         nodes = [node for path, s in zip(tree.paths, samples, strict=True) for node in path[s.start - 1 :]]
@@ -81,8 +80,8 @@ class Backward:
         hidden = output.last_hidden_state[0].index_select(0, torch.tensor(nodes, device=self.device)).to(self.dtype)
         # Logits are made for target tokens only, a chunk at a time, and each chunk is freed by its backward.
         total = torch.zeros((), device=self.device)
-        chunks = [chunk.requires_grad_() for chunk in hidden.detach().split(_LOGIT_ROWS)]
-        for chunk, wanted in zip(chunks, labels.split(_LOGIT_ROWS), strict=True):
+        chunks = [chunk.requires_grad_() for chunk in hidden.detach().split(self.logit_rows)]
+        for chunk, wanted in zip(chunks, labels.split(self.logit_rows), strict=True):
             total += _backward(self._logits(replace(output, last_hidden_state=chunk[None])), wanted, targets)
         hidden.backward(torch.cat([chunk.grad for chunk in chunks]))
         return total
@@ -92,7 +91,7 @@ class Backward:
         with patch.object(self.body, "forward", lambda *_, **__: output):
             return self.network(input_ids=torch.zeros((1, 1), dtype=torch.long, device=self.device)).logits[0]
 
-    def _alone(self, sample: Sample, targets: int) -> torch.Tensor:
+    def _alone(self, sample: Sample, targets: float) -> torch.Tensor:
         """For any other architecture: its own forward, one sample at a time, as in the paper."""
         self._recompute(self.device.type == "cuda" and self.network.supports_gradient_checkpointing)
         ids = torch.tensor([sample.ids], device=self.device)
@@ -101,7 +100,7 @@ class Backward:
         return _backward(logits[0, sample.start - 1 :], ids[0, sample.start :], targets)
 
 
-def _backward(logits: torch.Tensor, labels: torch.Tensor, targets: int) -> torch.Tensor:
+def _backward(logits: torch.Tensor, labels: torch.Tensor, targets: float) -> torch.Tensor:
     loss = cross_entropy(logits.float(), labels, reduction="sum") / targets
     loss.backward()
     return loss.detach()

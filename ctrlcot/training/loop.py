@@ -18,7 +18,7 @@ from transformers.integrations import get_available_reporting_integrations
 
 from ctrlcot.config import Resources, Schedule
 from ctrlcot.console import UserError, progress
-from ctrlcot.model.hardware import keep_freed_memory
+from ctrlcot.model.hardware import keep_freed_memory, keep_ranks_local
 from ctrlcot.model.stack import CHECKPOINTING
 from ctrlcot.store.files import atomic
 
@@ -39,6 +39,8 @@ def trainer_arguments(
     """AdamW without weight decay, and clipping at 1: the defaults of the Trainer and of LLaMA-Factory."""
     if absent := set(resources.report_to) - set(installed := get_available_reporting_integrations()):
         raise UserError(f"resources.report_to names `{min(absent)}`; install it, or use one of {installed}")
+    if on_gpu:
+        keep_ranks_local()
     return {
         "output_dir": str(folder),
         "max_steps": steps,

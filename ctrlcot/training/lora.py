@@ -14,6 +14,7 @@ from transformers import set_seed
 from trl import DPOConfig, SFTConfig, SFTTrainer
 
 from ctrlcot.config import Recipe, Resources
+from ctrlcot.console import UserError
 from ctrlcot.model import hardware
 from ctrlcot.model.chat import Chat
 from ctrlcot.model.cuda import usable_device
@@ -24,7 +25,8 @@ from ctrlcot.store.files import atomic, read_json, write_json
 from ctrlcot.training.backward import Backward, Sample
 from ctrlcot.training.loop import Checkpoint, plan_steps, planned, trainer_arguments
 
-Take = Callable[[list[int]], torch.Tensor]  # the backward passes of one step, and its loss
+Take = Callable[[list[int], float], torch.Tensor]  # the backward passes of one step with its loss scaled, and that loss
+_FLOAT16_SCALE = 2.0**12
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ def _rank(rank: int, job: Job, store: str) -> None:
     ranks, on_gpu = job.resources.gpus_per_stage, hardware.device() == "cuda"
     os.environ |= {"RANK": str(rank), "LOCAL_RANK": str(rank), "MASTER_ADDR": "127.0.0.1"}
     os.environ |= {"WORLD_SIZE": str(ranks), "LOCAL_WORLD_SIZE": str(ranks)}
-    hardware.use_loopback()
+    hardware.keep_ranks_local()
     if on_gpu:
         usable_device()
         torch.cuda.set_device(rank)
@@ -87,9 +89,9 @@ def _supervised(job: Job, arguments: dict[str, Any], common: dict[str, Any]) -> 
     trainer = planned(SFTTrainer)(args=config, **_adapted(network, job), **common)
     backward = Backward(network, layout, job.resources.memory_gb)
 
-    def take(step: list[int]) -> torch.Tensor:
+    def take(step: list[int], scale: float) -> torch.Tensor:
         samples = sorted(Sample(*job.samples[index]) for index in step)
-        return backward(_share(trainer, samples), sum(len(sample.ids) - sample.start for sample in samples))
+        return backward(_share(trainer, samples), sum(len(sample.ids) - sample.start for sample in samples) / scale)
 
     return trainer, take
 
@@ -109,16 +111,37 @@ def _by_preference(job: Job, arguments: dict[str, Any], common: dict[str, Any]) 
         for (ids, start), worse in zip(job.samples, job.rejected or (), strict=True)
     ]
 
-    def take(step: list[int]) -> torch.Tensor:
+    def take(step: list[int], scale: float) -> torch.Tensor:
         total = torch.zeros((), device=network.device)
         for index in _share(trainer, step):
             batch = {name: ids.to(network.device) for name, ids in trainer.data_collator([pairs[index]]).items()}
-            loss = trainer.compute_loss(trainer.model, batch) / len(step)
+            loss = trainer.compute_loss(trainer.model, batch) * scale / len(step)
             loss.backward()
             total += loss.detach()
         return total
 
     return trainer, take
+
+
+def within_float16(take: Take, network: Any) -> Callable[[list[int]], torch.Tensor]:
+    """float16 rounds small gradients to zero, so the loss is scaled up. A step that then overflows is taken again."""
+    scale = _FLOAT16_SCALE
+
+    def scaled(step: list[int]) -> torch.Tensor:
+        nonlocal scale
+        while scale >= 1:
+            loss = take(step, scale)
+            gradients = [weight.grad for weight in network.parameters() if weight.grad is not None]
+            if not gradients:  # With several ranks, a short step leaves some of them no sample.
+                return loss
+            if torch.stack(torch._foreach_norm(gradients)).isfinite().all():
+                torch._foreach_div_(gradients, scale)
+                return loss / scale
+            network.zero_grad()
+            scale /= 4
+        raise UserError("this model's gradients pass the range of float16; set decoding.dtype to float32")
+
+    return scaled
 
 
 def _fit(job: Job) -> None:
@@ -129,7 +152,9 @@ def _fit(job: Job) -> None:
     common = {"train_dataset": Dataset.from_dict({"samples": steps}), "processing_class": Chat(job.model).tokenizer}
     trainer, take = (_by_preference if job.rejected else _supervised)(job, arguments, common)
     checkpoint = Checkpoint(job.folder / "checkpoint.safetensors", job.resources.checkpoint_seconds, job.label)
-    trainer.fit(steps, take, checkpoint)
+    trainer.fit(
+        steps, within_float16(take, trainer.model) if job.dtype == "float16" else lambda step: take(step, 1), checkpoint
+    )
     if trainer.accelerator.is_main_process:
         write_json(job.folder / "work.json", {"training_seconds": checkpoint.seconds, "losses": checkpoint.losses})
         with atomic(job.folder / "adapter") as draft:

@@ -1,6 +1,5 @@
 """A stage's view of the project. It notes all that is read, and publishes only if none of it changed."""
 
-import gc
 import os
 import re
 import sys
@@ -153,9 +152,7 @@ class Stage:
         if self._on_device not in (None, user):
             getattr(self._on_device, "release", lambda: None)()
             self._on_device = None
-            gc.collect()
-            if "torch" in sys.modules:
-                sys.modules["torch"].cuda.empty_cache()
+            hardware.free_unused()
         self._on_device = user
 
     def confirm_unchanged(self) -> None:
