@@ -37,7 +37,7 @@ stages:
     cmd: stages/harness/run inputs:stock_pruner lpd
     deps: ["${experiment.lpd.pruner.watch}", stages/inputs.py, *data, *grading, *harness, *requirements, *init, *config, *console, *task,
       *store, *model]
-    params: [experiment.lpd.pruner]
+    params: [experiment.lpd.pruner, experiment.lpd.schedule]
     outs: [artifacts/stock_pruner/lpd]
 
   # ---- Logic-Preserving Distillation (§3.3, Appendix C): one pruner for all runs ----

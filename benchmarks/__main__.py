@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import generate, grade, prune, train
+from benchmarks import generate, grade, memory, prune, train
 from benchmarks.measure import Rows
 from ctrlcot.console import UserError, one_line_errors
 from ctrlcot.model import hardware
@@ -25,6 +25,7 @@ ROWS: dict[str, dict[str, Callable[[], Rows]]] = {
     },
     "gpu": {
         "train_gpu": train.on_gpu,
+        "memory_gpu": memory.on_gpu,
         "generate_gpu": partial(generate.on_gpu, "generate_gpu", 64),
         "generate_gpu_continuous": partial(generate.on_gpu, "generate_gpu_continuous", 256),
     },

@@ -1,7 +1,7 @@
 """Our LoRA routine against TRL's stock SFTTrainer, for one epoch of a BCR pool."""
 
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -177,16 +177,6 @@ def on_cpu() -> Rows:
         return _compare("train_cpu", *_works(inputs.OLMO, dtype, pool), Path(folder), settings)
 
 
-def _under_24_gb(work: Work, folder: Path) -> float:
-    """Train with the rest of the GPU taken up, and give the peak in GB."""
-    import torch
-
-    taken = max(0, torch.cuda.mem_get_info()[1] - 24 * hardware.GB)
-    ballast = torch.empty(taken, dtype=torch.uint8, device="cuda")
-    _fit(work, folder)
-    return (torch.cuda.max_memory_reserved() - ballast.nbytes) / hardware.GB
-
-
 def on_gpu(
     shape: dict[str, Any] = inputs.QWEN_7B, count: int = 192, scale: float = 1,
     settings: tuple[str, ...] = (PAPERS, "batch 8, sorted by length"),
@@ -199,11 +189,5 @@ def on_gpu(
         for prompt in (text.prompt() for _ in range(count + 1))
     ]
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        model = inputs.random_qwen(shape)
-        paper, fast = _works(model, shape["dtype"], pool)
-        rows = _compare("train_gpu", paper, fast, folder, list(settings))
-        if hardware.gpus():
-            longest = replace(fast, problems=[[(text.ids(2048), 128) for _ in range(16)]])
-            rows["train_gpu"]["peak_gb_at_2048_tokens"] = round(isolated(_under_24_gb, longest, folder)[0], 1)
-    return rows
+        works = _works(inputs.random_qwen(shape), shape["dtype"], pool)
+        return _compare("train_gpu", *works, Path(scratch), list(settings))

@@ -22,6 +22,7 @@ from ctrlcot.console import UserError
 
 PARAMS = Path("params.yaml")
 TEMPERATURE = 0.7
+VLLM_RANKS = (8, 16, 32, 64, 128, 256)  # of the adapters that both stacks' vLLM can serve
 T = TypeVar("T")
 S = TypeVar("S", bound="Section")
 
@@ -204,6 +205,12 @@ class Run(Section):
     plus: Switches | None
     lengths: Budgets
     options: dict[str, Any]  # for the user's own methods
+
+    @model_validator(mode="after")
+    def _servable(self) -> Self:
+        if self.decoding.engine == "vllm" and self.recipe.rank > VLLM_RANKS[-1]:
+            raise ValueError(f"vLLM serves LoRA ranks up to {VLLM_RANKS[-1]}; lower recipe.rank, or use another engine")
+        return self
 
     @property
     def strongest(self) -> str:

@@ -84,14 +84,6 @@ def tokenskip(question: str, ratio: float) -> Prompt:
     return plain(question, f"<|eot_id|>{ratio}<|eot_id|>" if ratio < 1 else "")
 
 
-def chain_of_draft(question: str) -> Prompt:
-    """The first sentence is that of Chain of Draft (Xu et al., 2025). The answer format is ours."""
-    return Prompt(
-        "Think step by step, but only keep a minimum draft for each thinking step, with 5 words at most. "
-        f"Put your final answer within \\boxed{{}}.\n{question}"
-    )
-
-
 def recovery(question: str, compressed: str) -> Prompt:
     """Appendix D. The paper shows its prompt only as an image, so this wording is ours."""
     return Prompt(

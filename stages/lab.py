@@ -10,6 +10,7 @@ from typing import Any
 from ctrlcot.config import Recipe, validated
 from ctrlcot.console import UserError
 from ctrlcot.engines.generator import Generator
+from ctrlcot.engines.vllm import require_lora
 from ctrlcot.methods.kit.calibration import wanted_lengths
 from ctrlcot.methods.kit.traces import plain
 from ctrlcot.model.chat import Chat, Vocabulary
@@ -78,6 +79,8 @@ class Lab:
         opened = Generator.open(
             self._chat, adapter, self.params.decoding, stage.resources, longest or self.params.cap, stage.cache
         )
+        if self.params.decoding.engine == "vllm" and stage.key != LPD:
+            require_lora(self._chat.model, opened.setup.dtype)  # At the run's first output, not after its training.
         self._work.update(opened.work)
         opened.work = self._work
         return opened

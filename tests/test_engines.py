@@ -1,4 +1,5 @@
-import multiprocessing
+import gc
+import weakref
 
 import psutil
 import pytest
@@ -6,14 +7,15 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ctrlcot import task
+from ctrlcot import Reasoner, task
+from ctrlcot.config import Decoding, Resources
 from ctrlcot.console import UserError
 from ctrlcot.engines import decoder
-from ctrlcot.engines.apart import Apart
 from ctrlcot.engines.base import Request
 from ctrlcot.engines.pages import PAGE
 from ctrlcot.engines.sampling import choose
 from ctrlcot.model.chat import Chat
+from ctrlcot.model.fit import SCRATCH_SHARE
 from ctrlcot.model.models import Model
 from ctrlcot.model.tree import Tree, passes
 from ctrlcot.task import Prompt
@@ -21,7 +23,8 @@ from tests import tiny
 from tests.conftest import SMOL
 from tests.reference import CAPS, PROMPTS, greedy, opened, random_adapter
 
-PAGE_GB = 2 * 2 * 32 * PAGE * 4 / 2**30  # of the tiny Qwen2: keys and values, layers, channels, tokens, bytes
+# What makes room for one page of the tiny Qwen2: keys and values, layers, channels, tokens and bytes, beside scratch.
+PAGE_GB = 2 * 2 * 32 * PAGE * 4.001 / 2**30 / (1 - SCRATCH_SHARE)
 
 
 def passes_of(generator):
@@ -103,7 +106,7 @@ def test_a_shared_prefix_and_a_prompt_that_is_sampled_again_are_computed_once(ba
 
 
 def test_a_high_cap_neither_shrinks_the_batch_nor_takes_memory(taught):
-    generator = opened(Chat(Model(str(taught))), memory_gb=12 * len(PROMPTS) * PAGE_GB)
+    generator = opened(Chat(Model(str(taught))), batch_size=len(PROMPTS), memory_gb=12 * len(PROMPTS) * PAGE_GB)
     sizes = passes_of(generator)
     assert all(stopped for _, stopped in generator.generate(PROMPTS, [900] * len(PROMPTS), ""))
     assert len(PROMPTS) in sizes
@@ -137,7 +140,8 @@ def test_sharing_and_running_out_of_pages_change_no_output(endless, requests, pa
 
 def test_rows_that_outgrow_the_memory_wait_and_one_that_alone_does_is_refused(endless, monkeypatch):
     monkeypatch.setattr(decoder, "_EXPECTED", 1)
-    generator, requests = opened(endless.chat, memory_gb=7 * PAGE_GB), [Request([n] * 20, 100) for n in (5, 6, 7)]
+    generator = opened(endless.chat, batch_size=3, memory_gb=7 * PAGE_GB)
+    requests = [Request([n] * 20, 100) for n in (5, 6, 7)]
     sizes = passes_of(generator)
     assert dict(generator.engine.generate(requests)) == dict(endless.engine.generate(requests))
     assert 3 in sizes and max(sizes[1:]) > 2 * PAGE
@@ -170,13 +174,14 @@ def test_passes_cover_every_sequence_within_the_limit(rows, limit):
     assert all(len(run) == 1 or Tree(run, torch.device("cpu")).inputs["input_ids"].numel() <= limit for run in runs)
 
 
-def test_an_engine_in_its_own_process_gives_the_same_tokens_and_ends_when_closed(backbone):
+def test_a_model_that_is_no_longer_used_is_gone_before_the_next_one_loads(backbone, tmp_path):
     chat = backbone("qwen2")
-    apart = Apart(opened(chat).engine)
-    requests = [Request(chat.prompt_ids(prompt), cap) for prompt, cap in zip(PROMPTS, CAPS, strict=True)]
-    for _ in range(2):
-        assert [completion for _, completion in sorted(apart.generate(requests))] == greedy(chat)
-    apart.close()
-    with pytest.raises(UserError, match="process ended"):
-        list(Apart(None).generate(requests))
-    assert not [child for child in multiprocessing.active_children() if child is apart._process]
+    reasoner = Reasoner(chat.model, {"bfr": random_adapter(chat, tmp_path, 0)}, Decoding(dtype="float32"), Resources())
+    gc.disable()
+    try:
+        reasoner.solve(["How many?"], max_new_tokens=2)
+        modules = [weakref.ref(module) for module in reasoner._open[1].engine.loaded[0].modules()]
+        reasoner.recover(["How many?"], ["7"], max_new_tokens=2)
+        assert not any(module() for module in modules)
+    finally:
+        gc.enable()

@@ -34,10 +34,10 @@ def test_in_float32_the_tokens_are_transformers(backbone, family):
     assert generator.engine.loaded[0].device.type == "cuda"
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_in_bfloat16_every_token_is_the_best_or_ties_with_it(backbone, family):
+@pytest.mark.parametrize(("family", "dtype"), [*((family, "bfloat16") for family in FAMILIES), ("llama", "float16")])
+def test_in_16_bits_every_token_is_the_best_or_ties_with_it(backbone, family, dtype):
     chat = backbone(family, "bfloat16")
-    model, outputs = plain(chat), opened(chat, decoding={"dtype": "bfloat16"}).generate(PROMPTS, CAPS, "")
+    model, outputs = plain(chat), opened(chat, decoding={"dtype": dtype}).generate(PROMPTS, CAPS, "")
     close = []
     for prompt, (new, _) in zip(map(chat.prompt_ids, PROMPTS), outputs, strict=True):
         for at, token in enumerate(new):
@@ -61,7 +61,7 @@ def test_sampling_sharing_and_running_out_of_pages_change_no_output(backbone, mo
     chat = backbone("qwen2")
     chat.stop_ids = frozenset()
     requests = [Request([5] * 40 + [n] * n, 90, seed) for n in range(6, 12) for seed in (None, 1, 2)]
-    tight, alone = opened(chat, memory_gb=2**-11).engine, opened(chat, batch_size=1).engine
+    tight, alone = opened(chat, batch_size=18, memory_gb=2**-10.5).engine, opened(chat, batch_size=1).engine
     found, wanted = dict(tight.generate(requests)), dict(alone.generate(requests))
     for index, request in enumerate(requests):
         gaps = [abs(a - b) for a, b in zip(found[index].ids, wanted[index].ids, strict=True) if a != b]
@@ -82,10 +82,18 @@ def test_the_gradient_is_that_of_single_passes_on_the_cpu(backbone, family):
         assert torch.dist(*flat) < 0.08 * flat[1].norm()
 
 
-def test_a_trained_adapter_writes_its_target_and_stops(backbone, cache):
+@pytest.mark.parametrize("older", [False, True])
+def test_a_trained_adapter_writes_its_target_and_stops(backbone, cache, older, monkeypatch):
+    """Told that the card is a T4, our code takes float16, and neither FlashAttention nor Triton."""
+    if older:
+        card = hardware.gpus()[0]._replace(capability=7.5)
+        monkeypatch.setattr(hardware, "gpus", lambda: [card])
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda *_: (7, 5))
     chat, example = backbone("qwen2"), Example("1", task.plain("How many?"), "So the sum is 7.")
     trained = train(chat, cache, [example], "auto", epochs=60, learning_rate=2e-2)
-    (output,) = opened(chat, trained.adapter, decoding={"dtype": "auto"}).generate([example.prompt], [30], "")
+    generator = opened(chat, trained.adapter, decoding={"dtype": "auto"})
+    (output,) = generator.generate([example.prompt], [30], "")
+    assert not older or generator.engine.loaded[0].dtype == torch.float16
     assert (chat.decode(output.ids), output.stopped) == (example.target, True)
 
 

@@ -7,16 +7,19 @@ from types import SimpleNamespace
 import pytest
 
 from ctrlcot import task
-from ctrlcot.config import Resources
+from ctrlcot.config import Resources, load_params
 from ctrlcot.console import NoSamples
 from ctrlcot.engines.base import Setup
 from ctrlcot.engines.generator import Generator
-from ctrlcot.methods import tokenskip, truncation
+from ctrlcot.grading.steps import false_steps
+from ctrlcot.methods import chain_of_draft, tokenskip, truncation
 from ctrlcot.methods.kit.calibration import Calibration
 from ctrlcot.methods.kit.traces import graded, plain, usable
 from ctrlcot.methods.paper import ablations, bcr, bfr, dag, hra, lpd
 from ctrlcot.methods.paper.recovery import recover
+from ctrlcot.report.diagnostics import tier_lengths
 from ctrlcot.task import Problem
+from tests.conftest import ROOT
 
 A = [Problem(f"a{n}", f"Problem {n}?", str(n), "reference") for n in (1, 2, 3)]
 B = [Problem(f"b{n}", f"Problem {n}?", str(n), "reference") for n in (4, 5)]
@@ -241,3 +244,24 @@ def test_recovery_is_judged_against_the_compressed_answer(scripted):
 def test_a_filter_that_keeps_nothing_says_why_and_what_to_change(scripted, step, remedy):
     with pytest.raises(NoSamples, match=remedy):
         step(scripted(lambda n, _: trace(5, 0)))
+
+
+def test_every_tiers_length_is_a_mean_over_the_same_problems(scripted):
+    """D_A's problems, whose traces are far longer here, are written in the shortest tier alone."""
+
+    def script(problem, _):
+        return trace(50 if problem < 4 else 5, problem)
+
+    traces = hra.abstract(scripted(script), A, B, 200)
+    experiment = load_params(ROOT / "params.yaml").experiment
+    rows = tier_lengths(experiment, {next(iter(experiment.runs)): traces}).rows
+    assert [(row["Traces"], row["Tokens"]) for row in rows] == [(len(B), 5)] * 4
+
+
+def test_chain_of_draft_shows_sound_drafts_of_five_words_a_step(backbone):
+    prompt = chain_of_draft.prompt("How many?")
+    assert prompt.text.endswith("Q: How many?\nA:") and prompt.text.count("The final answer is") == 5
+    for _, draft, gold in chain_of_draft.EXAMPLES:
+        assert draft.endswith(f"= {gold}") and not false_steps(draft)
+        assert max(len(step.split()) for step in draft.split(";")) <= 5
+    assert len(backbone("qwen2").prompt_ids(prompt)) < 900

@@ -15,13 +15,14 @@ from trl import SFTConfig, SFTTrainer
 from ctrlcot import task
 from ctrlcot.config import Recipe, Resources, Schedule
 from ctrlcot.console import UserError
+from ctrlcot.model.tree import passes
 from ctrlcot.pruning.distil import distil
 from ctrlcot.pruning.labels import align
 from ctrlcot.store.cache import Cache
 from ctrlcot.store.digest import digest_files
 from ctrlcot.store.records import Example
 from ctrlcot.training import backward as backward_module
-from ctrlcot.training import loop
+from ctrlcot.training import loop, lora
 from ctrlcot.training.adapters import tokenize, train_adapter
 from ctrlcot.training.loop import Checkpoint, plan_steps
 from tests import tiny
@@ -51,7 +52,7 @@ def weights(adapter):
     ("family", "stored", "memory_gb"),
     [
         *((family, "bfloat16", None) for family in [*tiny.FAST, tiny.SLOW]),
-        ("qwen2", "float32", 0.0013), ("llama", "float32", 1e-6),
+        ("qwen2", "float32", 0.0025), ("llama", "float32", 1e-6),
     ],
 )  # fmt: skip
 def test_the_gradient_is_that_of_the_papers_eight_single_passes(backbone, family, stored, memory_gb, monkeypatch):
@@ -67,6 +68,34 @@ def test_the_gradient_is_that_of_the_papers_eight_single_passes(backbone, family
     torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-6)
     assert bool(backward.layout) == (family != tiny.SLOW)
     assert backward.recomputing == (memory_gb == 1e-6)
+    assert not memory_gb or len(passes(sorted(ids[:-1] for ids, _ in samples), backward.limit)) > 1
+
+
+@pytest.mark.parametrize("first_scale", [2.0**12, 2.0**30])
+def test_in_float16_the_gradient_survives_and_a_step_that_overflows_is_taken_again(backbone, first_scale, monkeypatch):
+    """The loss is made a millionth of itself, as small as the gradients deep in a large model."""
+    chat, scales = backbone("qwen2"), []
+    samples = tokenize(chat, EXAMPLES[:2], RECIPE)[0]
+    shrink = 1e-6 if first_scale < 2**30 else 1
+    wanted, backward = our_step(chat, samples, "float32")[1], our_step(chat, samples, "float16")[2]
+
+    def take(_, scale):
+        scales.append(scale)
+        targets = sum(len(ids) - start for ids, start in samples)
+        return backward([backward_module.Sample(*sample) for sample in samples], targets / shrink / scale)
+
+    def error(taken):
+        backward.network.zero_grad()
+        taken([])
+        found = torch.cat([weight.grad.flatten() for weight in backward.network.parameters() if weight.requires_grad])
+        right = torch.cat([gradient.flatten() for gradient in wanted.values()]) * shrink
+        return torch.dist(found, right) / right.norm()
+
+    monkeypatch.setattr(lora, "_FLOAT16_SCALE", first_scale)
+    assert error(lora.within_float16(take, backward.network)) < 0.05
+    assert len(scales) > 1 if shrink == 1 else error(lambda step: take(step, 1)) > 0.5
+    with pytest.raises(UserError, match="range of float16"):
+        lora.within_float16(lambda step, scale: take(step, scale * 1e30), backward.network)([])
 
 
 def test_in_bfloat16_the_gradient_points_the_same_way(backbone):

@@ -15,11 +15,12 @@ from safetensors.torch import load_file, save_file
 
 from ctrlcot import task
 from ctrlcot.console import UserError
+from ctrlcot.engines.base import Request
 from ctrlcot.methods.kit.limits import write_within
 from ctrlcot.methods.kit.traces import Job
 from ctrlcot.model.chat import Chat
 from ctrlcot.model.models import Model
-from ctrlcot.model.stack import has_papers_vllm
+from ctrlcot.model.stack import papers_vllm, takes_lora, vllms_lora_architectures
 from tests import tiny
 from tests.conftest import SMOL
 from tests.reference import CAPS, PROMPTS, greedy, opened, random_adapter
@@ -74,8 +75,11 @@ def test_an_adapter_with_foreign_module_names_is_refused(backbone, tmp_path):
 
 
 def test_nothing_listens_beyond_loopback(backbone):
-    opened(backbone("qwen2"), decoding=VLLM).generate(PROMPTS[:1], [2], "")
-    listening = [link.laddr.ip for link in psutil.Process().net_connections() if link.status == "LISTEN"]
+    generator = opened(backbone("qwen2"), decoding=VLLM)
+    generator.generate(PROMPTS[:1], [2], "")
+    links = [link for child in psutil.Process().children(recursive=True) for link in child.net_connections()]
+    listening = [link.laddr.ip for link in links if link.status == "LISTEN"]
+    assert listening  # gloo has a socket even with one rank
     assert all(ip_address(address).is_loopback for address in listening), listening
 
 
@@ -85,11 +89,11 @@ def test_the_openai_client_gets_the_same_tokens_from_vllms_own_server(taught, tm
         port = free.getsockname()[1]
     # `vllm serve` asks for the version of the package `vllm`, and the CPU build has another name.
     script = (
-        "from ctrlcot.engines.vllm import keep_on_loopback; keep_on_loopback(1); "
+        "from ctrlcot.engines.vllm_process import prepare; prepare(1); "
         "import runpy; runpy.run_module('vllm.entrypoints.openai.api_server', run_name='__main__')"
     )
     options = f"--host 127.0.0.1 --port {port} --dtype float32 --enable-lora --enforce-eager"
-    if has_papers_vllm():
+    if papers_vllm():
         options += " --swap-space 0 --disable-frontend-multiprocessing --return-tokens-as-token-ids"
     server = subprocess.Popen(
         [sys.executable, "-c", script, "--model", taught, *options.split()],
@@ -109,12 +113,46 @@ def test_the_openai_client_gets_the_same_tokens_from_vllms_own_server(taught, tm
         server.wait()
 
 
-def test_in_a_stage_each_engine_has_a_process_that_ends_when_it_is_released(backbone, cache, tmp_path):
+def test_one_process_at_a_time_serves_the_api_and_none_outlives_it(backbone, tmp_path):
+    """The script has no main guard. Its first call starts vLLM without LoRA, and its second needs an adapter."""
     chat = backbone("qwen2")
-    adapter = random_adapter(chat, tmp_path / "adapter", 0)
-    for given in (None, adapter):
-        generator = opened(chat, given, cache, VLLM)
-        assert generator.generate(PROMPTS, CAPS, "") == opened(chat, given).generate(PROMPTS, CAPS, "")
-        process = generator._apart._process
-        generator.release()
-        assert process.exitcode == 0
+    script = f"""if True:
+        import pathlib, psutil
+        from ctrlcot import Reasoner
+        from ctrlcot.config import Decoding, Resources
+        from ctrlcot.model.models import Model
+
+        adapters = {{"bfr": pathlib.Path({str(random_adapter(chat, tmp_path, 0))!r})}}
+        reasoner = Reasoner(Model({chat.model.name!r}), adapters, Decoding(engine="vllm", dtype="float32"), Resources())
+        seen = []
+        for call in [reasoner.recover, lambda questions, _, cap: reasoner.solve(questions, None, cap)] * 2:
+            call(["How many?"], ["7"], 4)
+            seen += [child.pid for child in psutil.Process().children()]
+        del reasoner, call
+        print([seen.index(pid) for pid in seen], psutil.Process().children())
+    """
+    (tmp_path / "script.py").write_text(script)
+    assert subprocess.check_output([sys.executable, tmp_path / "script.py"], text=True) == "[0, 1, 1, 1] []\n"
+
+
+def test_a_batch_that_is_left_half_read_gives_nothing_to_the_next(backbone):
+    generator = opened(chat := backbone("qwen2"), decoding=VLLM)
+    next(generator.engine.generate([Request([5] * n, n) for n in range(1, 9)]))
+    assert generator.generate(PROMPTS, CAPS, "") == greedy(chat)
+
+
+def test_the_architectures_that_auto_trusts_take_adapters():
+    assert [name for name in vllms_lora_architectures() if not takes_lora(name)] == []
+    assert not takes_lora("Olmo2ForCausalLM" if papers_vllm() else "MambaForCausalLM")
+
+
+def test_two_ranks_of_the_papers_vllm_meet_in_a_file():
+    if not papers_vllm():
+        pytest.skip("later releases meet in a file by themselves")
+    script = (
+        "from ctrlcot.engines.vllm_process import prepare; prepare(2); from vllm.executor import "
+        "mp_distributed_executor as executor; "
+        "print(executor.MultiprocessingDistributedExecutor._init_executor.__globals__"
+        "['get_distributed_init_method']('127.0.0.1', 1))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()[-1].startswith("file:///")

@@ -15,7 +15,7 @@ from ctrlcot.data.splits import load_splits
 from ctrlcot.grading.grader import self_check
 from ctrlcot.methods.kit.traces import Job
 from ctrlcot.model import hardware
-from ctrlcot.model.fit import require_room
+from ctrlcot.model.fit import SMALLER_BACKBONE, SMALLER_PRUNER, memory_needed, pruners_memory, require_room
 from ctrlcot.model.models import Model
 from ctrlcot.store.records import NO_STRENGTH, Example
 
@@ -55,10 +55,15 @@ def examine() -> None:
     dtypes = {run.backbone: run.decoding.dtype for run in experiment.runs.values()}
     for source in model_sources(experiment):
         model = Model(source.model, source.revision)
-        require_room(model, dtypes.get(source, experiment.lpd.decoding.dtype))
+        if source == experiment.lpd.pruner:
+            require_room(model, pruners_memory(model, experiment.lpd.schedule.samples_per_step), SMALLER_PRUNER)
+        else:
+            require_room(
+                model, memory_needed(model, dtypes.get(source, experiment.lpd.decoding.dtype)), SMALLER_BACKBONE
+            )
         say(f"ok  {model.name} fits, and is in {model.weights}")
     pruner = Model(experiment.lpd.pruner.model, experiment.lpd.pruner.revision)
-    needed = (pruner.parameters() or 0) * _PRUNER_BYTES_PER_WEIGHT + len(experiment.runs) * _BYTES_PER_RUN
+    needed = pruner.parameters() * _PRUNER_BYTES_PER_WEIGHT + len(experiment.runs) * _BYTES_PER_RUN
     free = shutil.disk_usage(".").free
     disk = f"{free / hardware.GB:.0f} GB of disk are free, and the run needs about {needed / hardware.GB:.0f} GB"
     if free < needed:

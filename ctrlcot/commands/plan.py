@@ -18,7 +18,7 @@ from ctrlcot.config import STRENGTHS, Experiment, Resources, Run, load_params
 from ctrlcot.data.splits import load_splits
 from ctrlcot.methods.kit.traces import Job, example
 from ctrlcot.model import hardware
-from ctrlcot.model.fit import memory_needed
+from ctrlcot.model.fit import memory_needed, pruners_memory
 from ctrlcot.model.models import Model
 from ctrlcot.pruning.teacher import RULES
 from ctrlcot.report.table import Table
@@ -131,7 +131,7 @@ def _row(name: str, experiment: Experiment, resources: Resources) -> dict[str, A
             "Teacher calls": lpd.samples if stage == "labels" and lpd.teacher.model != RULES else None,
         }
     m, model = _measured(run, resources), Model(run.backbone.model, run.backbone.revision)
-    work = _work(run, m).get(stage, Work())
+    work, memory = _work(run, m).get(stage, Work()), memory_needed(model, run.decoding.dtype)
     seconds = work.generated / m.generating + work.trained / m.training
     if stage == "teacher_traces":
         tried = min(m.sizes["a"] + m.sizes["b"], max(2, 1 / max(m.yields[PLAIN], 1e-9)) * lpd.samples)
@@ -143,8 +143,8 @@ def _row(name: str, experiment: Experiment, resources: Resources) -> dict[str, A
             Model(lpd.pruner.model, lpd.pruner.revision),
         )
         # Full fine-tuning takes 6 FLOP for each weight and token, where LoRA takes 4.
-        seconds = work.trained / m.training * 1.5 * (pruner.parameters() or 1) / (model.parameters() or 1)
-        model = pruner
+        seconds = work.trained / m.training * 1.5 * pruner.parameters() / model.parameters()
+        memory = pruners_memory(pruner, lpd.schedule.samples_per_step)
     if not any(work):
         return {"Stage": name}
     seconds += m.start_training if work.trained else m.start_generating
@@ -152,9 +152,7 @@ def _row(name: str, experiment: Experiment, resources: Resources) -> dict[str, A
         "Stage": name,
         "Generated tokens": round(work.generated) or None,
         "Trained tokens": round(work.trained) or None,
-        "Least memory, GB": memory_needed(model, run.decoding.dtype)
-        / hardware.GB
-        * (8 if stage == "train_pruner" else 1),
+        "Least memory, GB": memory / hardware.GB,
         "Minutes": seconds / 60,
     }
 

@@ -14,6 +14,7 @@ from ctrlcot.store.files import copy, read_json, remove, write_json, write_text
 from ctrlcot.store.project import ARTIFACTS, CALIBRATION, MANIFEST, make_folders, reasoner_folder
 
 BEFORE = Path("before-upgrade")
+_THINKING_CAP = 4096  # What `init` gave a thinking model, nearly all of whose traces TokenSkip's filter would drop.
 
 
 def _converted(old: dict[str, Any]) -> dict[str, Any]:
@@ -23,7 +24,7 @@ def _converted(old: dict[str, Any]) -> dict[str, Any]:
     if new["lpd"]["teacher"]["model"] != RULES:
         new["lpd"]["teacher"].setdefault("temperature", 0.3)  # It was the default, and paid replies are kept under it.
     for name, run in new["runs"].items():
-        run |= {"options": {}, "tokenskip_longest": 500}
+        run |= {"options": {}, "tokenskip_longest": 500 if run["cap"] < _THINKING_CAP else None}
         listed = {
             "ablations": run.pop("ablations"),
             "min_ratios": run.pop("min_ratios"),

@@ -20,7 +20,6 @@ from ctrlcot.store.cache import Cache, Journal
 from ctrlcot.store.digest import computed_by, digest, digest_files, draw
 from ctrlcot.task import Prompt
 
-
 _say_once = memoized(say)
 
 

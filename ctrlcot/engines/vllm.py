@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from ctrlcot.config import VLLM_RANKS
 from ctrlcot.console import UserError
 from ctrlcot.engines.base import Completion, Request, Setup
 from ctrlcot.engines.vllm_process import Batch, Start
@@ -18,8 +19,6 @@ from ctrlcot.model import hardware, stack
 from ctrlcot.model.models import Model, tensor_shapes
 from ctrlcot.store.digest import PACKAGE, computed_by, digest_files
 from ctrlcot.store.files import read_json
-
-_LORA_RANKS = (8, 16, 32, 64, 128, 256)
 
 
 def _rank(adapter: Path | None) -> int:
@@ -32,8 +31,8 @@ def _architecture(model: Model) -> str:
 
 def _obstacle(dtype: str, rank: int) -> str | None:
     """What keeps vLLM from serving any adapter here."""
-    if rank > _LORA_RANKS[-1]:
-        return f"it serves LoRA ranks up to {_LORA_RANKS[-1]}"
+    if rank > VLLM_RANKS[-1]:
+        return f"it serves LoRA ranks up to {VLLM_RANKS[-1]}"
     if not (gpus := hardware.gpus()):
         return None
     obstacles = {
@@ -132,12 +131,12 @@ class VllmEngine:
     def _serving(self, requests: Sequence[Request]) -> _Process:
         setup, resources, rank = self.setup, self.setup.resources, _rank(self.setup.adapter)
         model, gpus = setup.chat.model, resources.gpus_per_stage
-        # The model's own context, 128k for Llama 3.1, would not fit a 24 GB card. The floor leaves room for later calls.
+        # The model's own context, 128k for Llama 3.1, would not fit a 24 GB card. The floor is room for later calls.
         context = max(4096 + self.longest, *(len(request.prompt) + request.cap for request in requests))
         memory = resources.memory_gb and resources.memory_gb * hardware.GB + 2 * model.parameters() / gpus
         start = Start(
             str(model.weights), setup.dtype, gpus, resources.batch_size or 256, memory,
-            min(setup.chat.context, context), rank and min(r for r in _LORA_RANKS if r >= rank),
+            min(setup.chat.context, context), rank and min(r for r in VLLM_RANKS if r >= rank),
         )  # fmt: skip
         if process := next((process for process in _running if process.start.serves(start)), None):
             return process

@@ -21,7 +21,9 @@ def usable_device() -> torch.device:
 def _lacking_kernels(gpu: hardware.Gpu) -> str | None:
     """A kernel runs on its own generation of cards from its version on, or on any later one if it is shipped as PTX."""
     built = [(kind, int(version) / 10) for kind, version in re.findall(r"(\w+)_(\d+)", str(torch.cuda.get_arch_list()))]
-    if any(least <= gpu.capability and (kind == "compute" or int(least) == int(gpu.capability)) for kind, least in built):
+    if any(
+        least <= gpu.capability and (kind == "compute" or int(least) == int(gpu.capability)) for kind, least in built
+    ):
         return None
     remedy = "use the paper's older stack, with `make setup STACK=paper`"
     if all(least < gpu.capability for _, least in built):

@@ -14,6 +14,8 @@ OVERHEAD = hardware.GB
 # The check is for one sample of this length, which is the paper's largest cap.
 _LONGEST = 2048
 BYTES_PER_TRAINED_WEIGHT = 16  # itself, its gradient and two moments, in float32
+SMALLER_BACKBONE = "use a smaller backbone (the experiment `paper-7b` fits 24 GB) or a larger GPU"
+SMALLER_PRUNER = "lower lpd.schedule.samples_per_step, or use a smaller lpd.pruner"
 
 
 class Sizes(NamedTuple):

@@ -136,7 +136,7 @@ def free_unused() -> None:
 def keep_ranks_local() -> None:
     """Make PyTorch's process groups talk over the loopback interface alone, and in ways that the cards have.
 
-    GeForce cards from the 4090 on have no peer-to-peer link, though drivers before 550.40.07 say so and NCCL then hangs.
+    GeForce cards from the 4090 on have no peer-to-peer link, but drivers before 550.40.07 say so, and NCCL hangs.
     On a machine with two of them, accelerate refuses even one rank until that and InfiniBand are switched off.
     """
     name = "lo0" if platform.system() == "Darwin" else "lo"

@@ -24,7 +24,9 @@ ByRun = Mapping[str, Sequence[Trace]]
 def tier_lengths(experiment: Experiment, hra: ByRun) -> Table:
     rows = []
     for run, traces in hra.items():
-        kept = grouped(trace for trace in traces if trace.usable)
+        # D_A is written in the shortest tier alone, which would put other problems into that mean.
+        tiers = Counter(trace.id for trace in traces)
+        kept = grouped(trace for trace in traces if trace.usable and tiers[trace.id] == len(TIERS))
         reported = paper.reported_training(paper.setting(experiment.runs[run]))
         for tier in TIERS:
             own = kept.get(("HRA", tier), [])
@@ -33,7 +35,8 @@ def tier_lengths(experiment: Experiment, hra: ByRun) -> Table:
                 | {"Paper tokens": float(reported[tier]) if reported else None}
             )
     note = (
-        "Means are over the traces that pass the answer filter. Paper figures, where a run has them, are as reported."
+        "Means are over the problems that were written in all four tiers, and the traces that pass the answer filter. "
+        "Paper figures, where a run has them, are as reported."
     )
     return Table("Tables 3 and 4: length of each tier", rows, [*about(experiment), note])
 
