@@ -79,10 +79,10 @@ def _card(**facts: Any) -> str:
     return environment.from_string(template).render(facts)
 
 
-def export_run(run: str, folder: Path, kind: str, merge: bool) -> None:
+def export_run(run: str, folder: Path, kind: str, merge: bool, as_trained: bool = False) -> None:
     if folder.exists() and any(folder.iterdir()):
         raise UserError(f"{folder} is not empty; give a new folder")
-    model, _ = trained(run)
+    model, _ = trained(run, current=[] if as_trained else [kind])
     chat, stage, plus = Chat(model), reasoner_folder(run, kind), kind == "plus"
     results = _results(run, kind, made(stage / "adapter", f"run `make {'plus_table' if plus else 'train'}`"))
     calibration = Calibration.read(read_json(stage / CALIBRATION) if plus else {})

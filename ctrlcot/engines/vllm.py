@@ -105,7 +105,7 @@ class VllmEngine:
 
     def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:
         setup, left = self.setup, len(requests)
-        adapter = setup.adapter and self._checked(setup.adapter)
+        adapter = self._checked(setup.adapter) if setup.adapter else None
         process = self._process = self._serving(requests)
         try:
             process.pipe.send(Batch(requests, setup.temperature, sorted(setup.chat.stop_ids), adapter))
