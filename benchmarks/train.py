@@ -178,7 +178,7 @@ def on_cpu() -> Rows:
 
 
 def on_gpu(
-    shape: dict[str, Any] = inputs.QWEN_7B, count: int = 192, scale: float = 1,
+    shape: dict[str, Any] = inputs.QWEN_7B, count: int = 384, scale: float = 1,
     settings: tuple[str, ...] = (PAPERS, "batch 8, sorted by length"),
 ) -> Rows:  # fmt: skip
     text = inputs.RandomText(shape["vocab_size"], scale)
