@@ -15,7 +15,7 @@ from ctrlcot.methods.kit.limits import write_within
 from ctrlcot.methods.kit.traces import Job, example, sound, usable, write
 from ctrlcot.methods.paper import bcr, dag, hra
 from ctrlcot.model.chat import Vocabulary
-from ctrlcot.pruning.formulas import whole_lines
+from ctrlcot.pruning.units import whole_lines
 from ctrlcot.pruning.words import THINK_TAG
 from ctrlcot.store.project import CALIBRATION
 from ctrlcot.store.records import PLUS, PLUS_UNLIMITED, Example, Trace

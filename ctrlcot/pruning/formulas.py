@@ -3,20 +3,15 @@
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from statistics import fmean
 from typing import NamedTuple
 
-from ctrlcot.pruning.words import DELIMITED, NUMBER, THINK_TAG, Span, join, spans
+from ctrlcot.pruning.units import is_formula, unit_spans
+from ctrlcot.pruning.words import NUMBER, THINK_TAG, Span, join, spans
 
-_TERM = rf"\(*+(?:(?<!\w)-)?\\?\$?(?:(?:{NUMBER}|(?<![\w.])\.\d++)[a-z]?(?![a-z])|\b[a-zA-Z]\b(?!['’]))%?\)*+"
-_PLAIN = re.compile(
-    rf"{_TERM}(?:(?: [a-z]{{2,20}}){{0,3}} ?(?:[-+−*/×÷=<>≤≥≠^]|(?<=\d):(?=\d)|(?<= )x(?= )) ?{_TERM})*+"
-)
-_ENVIRONMENT = re.compile(r"\\begin\{([a-z]+\*?)\}.{1,4000}?\\end\{\1\}", re.DOTALL)
-_BRACE = re.compile(r"(?:\\[a-zA-Z]++|\w?[_^]|\\)?\{|\}")
 _RELATION = re.compile(r"[=<>≤≥]|\\(?:[lg]eq?|equiv|approx)\b")
 _FILLER = frozenset(
     """a also an and are as at be been by can could do does first follow follows for from given has have here i in into
@@ -35,44 +30,13 @@ class _Unit(NamedTuple):
     formula: bool
 
 
-def _formulas(text: str) -> Iterator[Span]:
-    """Delimited mathematics, brace groups, and arithmetic in plain text. They may overlap."""
-    for pattern in (DELIMITED, _ENVIRONMENT):
-        yield from (match.span() for match in pattern.finditer(text))
-    yield from (match.span() for match in _PLAIN.finditer(text) if not match[0].strip("()").isalpha())
-    opened = []
-    for brace in _BRACE.finditer(text):
-        if brace[0] != "}":
-            opened.append(brace.start())
-        elif opened:
-            yield opened.pop(), brace.end()
-
-
-def whole_lines(text: str) -> list[str]:
-    """The lines that are not blank. A formula over several lines counts as one."""
-    breaks = {found.start() for found in re.finditer("\n", text)}
-    breaks -= {at for start, end in _formulas(text) for at in range(start, end)}
-    return [line for a, b in pairwise([0, *sorted(breaks), len(text)]) if (line := text[a:b].strip())]
-
-
-def _units(text: str, scores: Sequence[float], count: Callable[[str], int]) -> list[_Unit]:
-    pieces: list[tuple[Span, list[float]]] = [
-        (place, [score]) for place, score in zip(spans(text), scores, strict=True)
-    ]
-    merged: list[tuple[int, int, list[float], bool]] = []
-    for (start, end), own in sorted(
-        [*pieces, *((place, []) for place in _formulas(text))], key=lambda p: (p[0][0], p[1])
-    ):
-        # Formulas that touch are one, as the two halves of \frac{1}{2} are.
-        if merged and start < merged[-1][1] + (merged[-1][3] and not own):
-            first, last, seen, _ = merged.pop()
-            seen += own
-            merged.append((first, max(last, end), seen, True))
-        else:
-            merged.append((start, end, own, not own))
-    return [
-        _Unit((a, b), text[a:b], count(f" {text[a:b]}"), fmean(own or [0]), formula) for a, b, own, formula in merged
-    ]
+def _scored(text: str, scores: Sequence[float], count: Callable[[str], int]) -> list[_Unit]:
+    """Each unit, with the mean score of its words."""
+    starts, found = [start for start, _ in spans(text)], []
+    for start, end in unit_spans(text):
+        unit, own = text[start:end], scores[bisect_left(starts, start) : bisect_left(starts, end)]
+        found.append(_Unit((start, end), unit, count(f" {unit}"), fmean(own or [0]), is_formula(unit)))
+    return found
 
 
 def _with_every_number(units: list[_Unit], answer: list[_Unit]) -> list[_Unit]:
@@ -120,7 +84,7 @@ def _by_priority(units: list[_Unit]) -> list[_Unit]:
 
 def cut_whole(text: str, scores: Sequence[float], ratios: Sequence[float], count: Callable[[str], int]) -> list[str]:
     """For each ratio, the units whose token count comes nearest to that share of the trace's."""
-    units = _units(text, scores, cache(count))
+    units = _scored(text, scores, cache(count))
     tags = [unit for unit in units if THINK_TAG.fullmatch(unit.text)]
     ranked = _by_priority([unit for unit in units if not THINK_TAG.fullmatch(unit.text)])
 

@@ -8,6 +8,7 @@ from ctrlcot.console import progress
 from ctrlcot.model import hardware
 from ctrlcot.model.chat import Vocabulary
 from ctrlcot.model.models import Model
+from ctrlcot.pruning import words
 from ctrlcot.pruning.formulas import cut_whole
 from ctrlcot.pruning.select import cut
 from ctrlcot.store.cache import Cache, remembered
@@ -15,6 +16,7 @@ from ctrlcot.store.digest import computed_by
 
 STOCK = "microsoft/llmlingua-2-xlm-roberta-large-meetingbank"
 CODE = ["pruning/classifier.py", "pruning/words.py", "model/linear.py"]
+LIBRARIES = ["torch", "transformers", *words.LIBRARIES]
 
 
 class Pruner:
@@ -26,7 +28,7 @@ class Pruner:
         journal = None
         if self.cache:
             identity = {"weights": self.model.fingerprint, "device": hardware.device()}
-            journal = self.cache.journal("scores", identity | computed_by(CODE, ["torch", "transformers"]))
+            journal = self.cache.journal("scores", identity | computed_by(CODE, LIBRARIES))
         return remembered(journal, list(texts), self._score)
 
     def prune(self, texts: Sequence[str], ratios: Sequence[float], backbone: Vocabulary) -> list[list[str]]:

@@ -67,6 +67,6 @@ def compress(
         "vocabulary": backbone.model.fingerprint,
         "options": options.model_dump(),
         "device": hardware.device(),
-        **computed_by(["pruning/stock.py", "pruning/words.py"], ["llmlingua", "torch", "transformers"]),
+        **computed_by(["pruning/stock.py", "pruning/words.py"], ["llmlingua", "regex", "torch", "transformers"]),
     }
     return remembered(cache.journal("compressions", identity), list(jobs), compute)
