@@ -6,6 +6,8 @@ ratio tag and the answer line are those of TokenSkip (Xia et al., 2025).
 
 from dataclasses import dataclass
 
+import regex
+
 SYSTEM = "You are a helpful assistant."
 INSTRUCTION = "Please reason step by step, and put your final answer within \\boxed{}."
 ANSWER_MARK = "\n\nThe final answer is:"
@@ -106,7 +108,31 @@ def target(reasoning: str, gold: str) -> str:
     return f"{reasoning}{ANSWER_OPENING}{gold}}}$"
 
 
+_BOX = regex.compile(r"\\boxed(\{(?:[^{}\\]++|\\.|(?1))*+\})", regex.DOTALL)
+_LONGEST_ANSWER, _LONGEST_UNBOXED = 1000, 200  # characters
+_MOST_WORDS = 30
+# A script with no spaces has a word in every few characters. A LaTeX command or environment is no word.
+_WORD = regex.compile(r"\\(?:begin|end)\{\w+|\\[a-zA-Z]+|([\p{Han}\p{Hiragana}]{1,2}|\p{L}[\p{L}\p{M}]{1,11})")
+_NUMERIC = r"(?:[\d.$%() ]|\\[$%])"
+_TIMES = r"(?:[-+−*/×÷]|\\(?:times|cdot|div)\b)"
+_WORKING = regex.compile(
+    # Arithmetic that is worked out, an inference, or a second sentence. "B. New York" is one sentence.
+    rf"(?:[{{=:;,]|\p{{L}}\p{{L}} |^){_NUMERIC}*+(?<=\d\W*)(?:{_TIMES}{_NUMERIC}++)++=|⇒|\\(?:Rightarrow|implies)\b"
+    r"|(?<!\b\p{Lu}\p{Ll}{0,2})[.?!] +\p{Lu}\p{Ll}*+,? \p{Ll}|。\p{L}"
+)
+_ARGUING = regex.compile(r"(?i)\b(?:wait|hmm|but|because|since|so|then|thus|hence|therefore|let)\b")
+
+
+def _only_answers(line: str) -> bool:
+    """Whether what follows the answer mark states an answer, and does not reason on beside its box or inside it."""
+    if len(line) > _LONGEST_ANSWER or _WORKING.search(line) or sum(map(bool, _WORD.findall(line))) > _MOST_WORDS:
+        return False
+    # An answer in words may well say "because", and a matrix may take several lines, so only the rest is searched.
+    around = _BOX.sub("", line)
+    return len(around) <= _LONGEST_UNBOXED and "\n" not in around and not _ARGUING.search(around)
+
+
 def reasoning(output: str) -> str:
-    """An output without its closing answer line. If the model wrote on after that line, all of it."""
+    """An output without its closing answer line. If the model reasoned on in that line or after it, all of it."""
     head, mark, tail = output.rpartition(ANSWER_MARK)
-    return head if mark and "\n" not in tail.strip() else output
+    return head if mark and _only_answers(tail.strip()) else output

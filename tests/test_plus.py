@@ -64,12 +64,88 @@ def test_the_limit_closes_the_reasoning_between_words_and_takes_the_models_answe
         "".join
     ),
     st.integers(1, 30),
-    st.text(max_size=9),
+    st.text(max_size=9) | st.lists(st.sampled_from([*"{}\\\n$7", " so ", task.ANSWER_MARK])).map("".join),
 )
 def test_no_output_reasons_past_its_limit(backbone, reply, limit, answer):
     chat = backbone("qwen2")
-    trace = limited(chat, reply, limit, answer.replace(task.ANSWER_MARK, ""))
+    trace = limited(chat, reply, limit, answer)
     assert chat.count(task.reasoning(trace.output)) == trace.tokens <= limit
+
+
+@pytest.mark.parametrize(
+    "unit", [r"\frac{12}{35}", r"\[ x + 1 = 22 \]", "$a + b$", "12 + 30 = 42", "80 000", "किताबें", "книги", "ตลาด"]
+)
+def test_the_limit_never_falls_inside_a_word_or_a_formula(backbone, unit):
+    chat = backbone("qwen2")
+    limits = range(chat.count("So"), chat.count(f"So {unit}") + 1)
+    heads = [task.reasoning(limited(chat, f"So {unit} follows" + " and on" * 30, limit).output) for limit in limits]
+    assert heads == ["So"] * (len(limits) - 1) + [f"So {unit}"]
+
+
+@pytest.mark.parametrize(("opening", "closing"), [(r"\[", r"\]"), ("$$", "$$"), (r"\text{", "}"), ("$", "$")])
+def test_a_formula_that_ends_beyond_what_was_generated_is_not_cut_into(backbone, opening, closing):
+    trace = limited(backbone("qwen2"), f"It costs $5 and {opening}{'1, ' * 60}2{closing}", 40)
+    assert task.reasoning(trace.output) == "It costs $5 and"
+
+
+def test_the_limit_closes_another_models_thinking(backbone):
+    trace = limited(backbone("qwen2"), "[THINK]So the sum is" + " 7" * 99, 40)
+    assert task.reasoning(trace.output).endswith("7\n[/THINK]") and trace.tokens <= 40
+
+
+LONG_ANSWERS = ["\\begin{pmatrix}\n1 & 2 \\\\\n3 & 4\n\\end{pmatrix}", ", ".join(map(str, range(40))), r"\boxed{5}"]
+
+
+@pytest.mark.parametrize("answer", LONG_ANSWERS)
+def test_a_long_answer_is_whole_whether_the_model_reaches_it_or_is_asked_for_it(backbone, answer):
+    chat, reply = backbone("qwen2"), task.target("So the sum is", answer)
+    limit = chat.count("So the sum is")
+    reached, asked = limited(chat, reply, limit), limited(chat, "So the sum is large", limit, f"{answer}}}$\nmore")
+    assert [(trace.output, trace.tokens) for trace in (reached, asked)] == [(reply, limit)] * 2
+    assert (reached.stop, asked.stop) == ("end", "limit")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        r"well, 3 + 4 = 7, so $\boxed{7}$", r"$\boxed{6}$, but wait, one more makes $\boxed{7}$",
+        r"$\boxed{16 - 9 = 7}$", r"$\boxed{\text{She has sixteen. Then she eats nine: 7}}$",
+        r"$\boxed{\text{" + "and one more " * 12 + "}7}$", r"$\boxed{" + "7, " * 400,
+        r"他有十六个。吃了九个还剩 $\boxed{7}$",
+    ],
+)  # fmt: skip
+def test_reasoning_in_the_answer_line_is_counted_and_held_to_the_limit(backbone, line):
+    chat, reply = backbone("qwen2"), f"So the sum is{task.ANSWER_MARK} {line}"
+    assert task.reasoning(reply) == reply
+    trace = limited(chat, reply, chat.count("So the sum is"), "8}$")
+    assert (trace.output, trace.stop) == (task.target("So the sum is", "8"), "limit")
+
+
+def test_reasoning_in_the_box_that_the_limit_opens_is_dropped(backbone):
+    chat = backbone("qwen2")
+    written = ["6? No, she has 3 + 4 = 7}$", "16 - 9 = 7}$", "6$\nWait, it is \\boxed{7}", r"6, \frac{12}{"]
+    outputs = [limited(chat, "So the sum is large", chat.count("So"), answer).output for answer in written]
+    assert [output.removeprefix(f"So{task.ANSWER_OPENING}") for output in outputs] == [
+        "6? No,}$", "}$", "6}$", "6,}$",
+    ]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "42", r"John has $\boxed{5}$ apples left.", r"$\boxed{x^2 + 2 = y}$", r"$\boxed{x = 1, y = 2 + 3i}$",
+        r"$\boxed", r"$\boxed{\text{B. New York, because it is larger}}$", r"$\boxed{34 \text{ sq. units}}$",
+    ],
+)  # fmt: skip
+def test_an_ordinary_answer_line_is_not_reasoning(line):
+    assert task.reasoning(f"So{task.ANSWER_MARK} {line}") == "So"
+
+
+def test_published_traces_are_counted_up_to_their_one_line_answer(real_data):
+    outputs = [row["output"] for file in (real_data / "traces").iterdir() for row in read_jsonl(file)]
+    parts = [(output, *output.rpartition(task.ANSWER_MARK)) for output in outputs]
+    wanted = [head if mark and "\n" not in tail.strip() else output for output, head, mark, tail in parts]
+    assert list(map(task.reasoning, outputs)) == wanted != outputs
 
 
 def written(output):
