@@ -114,22 +114,23 @@ _MOST_WORDS = 30
 # A script with no spaces has a word in every few characters. A LaTeX command or environment is no word.
 _WORD = regex.compile(r"\\(?:begin|end)\{\w+|\\[a-zA-Z]+|([\p{Han}\p{Hiragana}]{1,2}|\p{L}[\p{L}\p{M}]{1,11})")
 _NUMERIC = r"(?:[\d.$%() ]|\\[$%])"
-_TIMES = r"(?:[-+−*/×÷]|\\(?:times|cdot|div)\b)"
+_TIMES = r"(?:[-+−*/×÷^]|\\(?:times|cdot|div)\b)"
 _WORKING = regex.compile(
-    # Arithmetic that is worked out, an inference, or a second sentence. "B. New York" is one sentence.
+    # Arithmetic that is worked out, an inference, a second sentence other than a sign-off, or thinking aloud.
     rf"(?:[{{=:;,]|\p{{L}}\p{{L}} |^){_NUMERIC}*+(?<=\d\W*)(?:{_TIMES}{_NUMERIC}++)++=|⇒|\\(?:Rightarrow|implies)\b"
-    r"|(?<!\b\p{Lu}\p{Ll}{0,2})[.?!] +\p{Lu}\p{Ll}*+,? \p{Ll}|。\p{L}"
+    r"|(?<!\b\p{Lu}\p{Ll}{0,2})[.?!] +(?!I hope)\p{Lu}\p{Ll}*+,? \p{Ll}|。\p{L}"
+    r"|(?i:\b(?:wait|hmm|let me|let's|we)\b)"
 )
-_ARGUING = regex.compile(r"(?i)\b(?:wait|hmm|but|because|since|so|then|thus|hence|therefore|let)\b")
+_ARGUING = regex.compile(r"(?i)\b(?:but|because|since|so|then|thus|hence|therefore)\b")
 
 
 def _only_answers(line: str) -> bool:
     """Whether what follows the answer mark states an answer, and does not reason on beside its box or inside it."""
     if len(line) > _LONGEST_ANSWER or _WORKING.search(line) or sum(map(bool, _WORD.findall(line))) > _MOST_WORDS:
         return False
-    # An answer in words may well say "because", and a matrix may take several lines, so only the rest is searched.
+    # Inside its box, a matrix may take several lines, and an answer in words may well say "because".
     around = _BOX.sub("", line)
-    return len(around) <= _LONGEST_UNBOXED and "\n" not in around and not _ARGUING.search(around)
+    return not (len(around) > _LONGEST_UNBOXED or "\n" in around or _ARGUING.search(line if "=" in line else around))
 
 
 def reasoning(output: str) -> str:

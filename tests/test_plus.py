@@ -111,6 +111,7 @@ def test_a_long_answer_is_whole_whether_the_model_reaches_it_or_is_asked_for_it(
         r"well, 3 + 4 = 7, so $\boxed{7}$", r"$\boxed{6}$, but wait, one more makes $\boxed{7}$",
         r"$\boxed{16 - 9 = 7}$", r"$\boxed{\text{She has sixteen. Then she eats nine: 7}}$",
         r"$\boxed{\text{" + "and one more " * 12 + "}7}$", r"$\boxed{" + "7, " * 400,
+        r"$\boxed{x + 1 = 8, so x = 7}$", r"$\boxed{\text{first we add three and four} 7}$",
         r"他有十六个。吃了九个还剩 $\boxed{7}$",
     ],
 )  # fmt: skip
@@ -135,6 +136,7 @@ def test_reasoning_in_the_box_that_the_limit_opens_is_dropped(backbone):
     [
         "42", r"John has $\boxed{5}$ apples left.", r"$\boxed{x^2 + 2 = y}$", r"$\boxed{x = 1, y = 2 + 3i}$",
         r"$\boxed", r"$\boxed{\text{B. New York, because it is larger}}$", r"$\boxed{34 \text{ sq. units}}$",
+        r"$\boxed{7}$. I hope it is correct.",
     ],
 )  # fmt: skip
 def test_an_ordinary_answer_line_is_not_reasoning(line):

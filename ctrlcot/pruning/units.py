@@ -12,16 +12,17 @@ import regex
 from ctrlcot.pruning.words import ATTACHED, DELIMITED, MARK, NO_PROSE, SPACELESS, Span, spans
 
 _GAP = r"[\p{Zs}\t]"
+_NUMERAL = r"[\d\p{Numeric_Type=Numeric}]"
 # A character that holds on to its neighbours. Chinese numerals do. Other spaceless letters do not, nor does the
 # punctuation that is written with no space after it, unless it stands between digits.
 _LOOSE = rf"[\s{SPACELESS}[[\p{{Term}}\p{{Ps}}\p{{Pe}}]--[\x00-\x7f⌈⌉⌊⌋⟨⟩]]“”„«»—་\u200b]"
-_SOLID = rf"(?:[^{_LOOSE}]|\p{{Numeric_Type=Numeric}}|(?<=\d)\p{{P}}(?=\d))"
+_SOLID = rf"(?:[^{_LOOSE}]|{_NUMERAL}|(?<=\d)\p{{P}}(?=\d))"
 _RUN = regex.compile(rf"(?V1){_SOLID}++")
 # A run without the quotation marks, brackets, emphasis and sentence punctuation around it.
 _CORE = regex.compile(r"""(?:[^(\["'\u2018*`.,:;?]|\.(?=\d))(?:.*(?:[^)\]"*`.,:;?]|(?<=\d)"))?""")
 
-# These stand before a single value. The signs after them do so too, or are also marks of prose and Markdown.
 _PREFIX = r"[√∛∑∏∫∂∇¬∠∞]"
+# These are not always operators between two values: they are also signs, dashes, bullets and emphasis.
 _SIGN = r"[-−–\uff0d+±∓*·/~|]"
 _FUNCTION = r"(?:(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?|log|ln|exp|sqrt|gcd|lcm|lim|det|mod|pi|d[xyzt])"
 # A variable is a letter that stands alone. "a" and "I" are more often words.
@@ -40,7 +41,7 @@ _BONDS = [
     regex.compile(f"(?V1){pattern}")
     for pattern in (
         # An operator holds what is on each side of it. The last character is left for the next match.
-        rf"(?:\S{_GAP}*+)?{_INFIX}{_GAP}*+(?=(?P<last>\S))",
+        rf"(?:\S{_GAP}*+)?{_INFIX}{_GAP}*+(?=(?P<last>\S)?)",
         rf"\S{_GAP}++(?:{_SIGN}++|:){_GAP}++(?=(?P<last>\S))",
         # 5 apples +3, 4 boxes x 6, and terms that are words or capitals: 2 *cost, = ab -3 and AB +CD
         rf"{_VALUE_END}{_WORD}{{0,3}}{_GAP}*+{_OPERATOR}(?={_GAP}*+(?P<last>{_VALUE_START}))",
@@ -49,9 +50,9 @@ _BONDS = [
         # Values side by side, as in 80 000, 1 1/2, 19,50 $, 2 π r and sin x. The numbers of a list are not one.
         rf"{_VALUE_END}(?!(?<=\d){_GAP}(?!0|\d{{3}}\b|\d++[/\u2044])\d++(?!\w))"
         rf"{_GAP}{{1,2}}+(?=(?P<last>{_VALUE_START}))",
-        # A number with the word that scales or counts it, and one that is spelt in Chinese
+        # A number with the word that scales or counts it, and one that is spelt in Chinese or Korean
         rf"\d(?:{_GAP}?(?:{_MEASURE})|{SPACELESS})",
-        r"\p{Numeric_Type=Numeric}(?:点|分之|分の)(?=(?P<last>[\d\p{Numeric_Type=Numeric}]))",
+        rf"{_NUMERAL}(?:点|分之|分の|[억만천] )(?=(?P<last>{_NUMERAL}))",
         # An ellipsis, and a fraction with no braces
         r"\d?\.{2,}+|\\[dt]?frac \w \w",
         # Japanese inflects in hiragana, which the dictionary parts from the stem.
@@ -62,8 +63,8 @@ _BRACKET = regex.compile(r"\\begin\{[^{}\s]*+\}|\\end\{[^{}\s]*+\}|\\[()\[\]\\]|
 _PROSE = regex.compile(rf"(?V1)(?<![\\\p{{L}}])(?!{_FUNCTION}\b)\p{{L}}[\p{{L}}\p{{M}}]{{2}}|{SPACELESS}")
 _OPERAND_AFTER = regex.compile(rf"(?V1)(?r)(?:[a-zA-Z\d)!_]|{_INFIX}{_GAP}*|{_VALUE_END}{_GAP}*{_SIGN}{_GAP}*)")
 _OPERAND_BEFORE = regex.compile(rf"(?V1)[a-zA-Z\p{{N}}(!]|{_GAP}*+(?:{_INFIX}|{_SIGN}{_GAP}*+{_VALUE_START})")
-_LONGEST_BRACKET = 300  # characters
-_CHARACTER, _LONGEST_NAME = regex.compile(f"(?V1){_STEM}"), 4
+_LONGEST_BRACKET, _LONGEST_NAME = 300, 4  # characters
+_CHARACTER = regex.compile(f"(?V1){_STEM}")
 _MATHEMATICS = regex.compile(r"(?V1)[[\p{N}\p{Sm}\\^{]--[|~]]|\$.+\$")
 # A lone dollar sign opens a formula, and not a price, if no word of prose follows it.
 _OPENING = regex.compile(rf"\\[(\[]|\\begin\b|\\?\{{|\$\$|(?<!\\)\${NO_PROSE}\Z")
