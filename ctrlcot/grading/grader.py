@@ -1,114 +1,87 @@
 """Grading many outputs, each in bounded time."""
 
-import multiprocessing
 import re
 from collections.abc import Iterable, Sequence
-from decimal import Decimal
-from functools import cache
-from typing import NamedTuple
 
-from ctrlcot.console import UserError
-from ctrlcot.grading.extract import extract_answer
-from ctrlcot.model import hardware
+from ctrlcot.grading.compare import Comparison, worked_out
+from ctrlcot.grading.extract import LONGEST, boxed_answer, phrase, reply_of, statement, value
+from ctrlcot.grading.pool import Verdict, compare_all, self_check
+from ctrlcot.grading.verbal import chosen, could_be, is_verbal, label, option, same_words
 
-TIMEOUT_SECONDS = 5.0
-_DECIMAL = re.compile(r"-?(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d+)?", re.ASCII)
-_DECOR = re.compile(r"\.$|^\\?\$(?=[\d.,]+$)")
-_TEXT = re.compile(r"\\(?:text|textbf|mathrm|mbox)\s*\{([^{}]*)\}")
-_CHOICE = re.compile(r"\(?([A-J])\)?")
-_CHOSEN = re.compile(r"(?:[Oo]ption )?\(?([A-Ja-j])(?:$|[).:](?! ?(?:and|or|,)? ?\(?[A-J](?:$|\))))")
-_PLAIN = re.compile(r"[^\W\d_][\w '’,.&-]*")
-_A_WORD = re.compile(r"(?<![\w-])(?:[^\W\d_]{3}|[Nn]o$)|[^\W\x00-\u03ff]")
-_SELF_CHECK = [
-    (r"\frac{\sqrt{8}}{2}", r"\sqrt{2}", True),
-    ("(x+1)^2", "x^2+2x+1", True),
-    ("x+1", "x+2", False),
-]
+__all__ = ["Verdict", "answered", "grade", "self_check"]
+
+Golds = str | Sequence[str]
 
 
-class Verdict(NamedTuple):
-    correct: bool
-    timed_out: bool = False
+class _NeedsAlgebra(Exception):
+    pass
 
 
-@cache
-def self_check() -> None:
-    """With a mismatched ANTLR runtime, the LaTeX parser would quietly make every comparison false."""
-    try:
-        from ctrlcot.grading.symbolic import equivalent
-
-        sound = all(equivalent(gold, answer) == expected for gold, answer, expected in _SELF_CHECK)
-    except Exception:
-        sound = False
-    if not sound:
-        raise UserError(
-            "the grader failed its self-check, so LaTeX cannot be compared; "
-            "reinstall math-verify and antlr4-python3-runtime at the versions in requirements/"
-        )
+def _no_algebra(gold: str, answer: str) -> bool:
+    raise _NeedsAlgebra
 
 
-def _bare(answer: str | None) -> str:
-    """Without a closing full stop, or a dollar sign before a number."""
-    return _DECOR.sub("", (answer or "").strip())
-
-
-def _words(text: str) -> str:
-    return " ".join(_TEXT.sub(r"\1", text).replace("\\ ", " ").replace("’", "'").strip(" *\"'$.").split())
-
-
-def _is_verbal(gold: str) -> bool:
-    """Whether the gold answer is an option's letter or plain words, not mathematics."""
-    words = _words(gold)
-    return bool(_CHOICE.fullmatch(words) or (_PLAIN.fullmatch(words) and _A_WORD.search(words)))
+def _each(given: Golds) -> list[str]:
+    return [gold.strip() for gold in ([given] if isinstance(given, str) else given) if gold.strip()]
 
 
 def _obvious(gold: str, answer: str) -> bool | None:
     """The verdict where it needs no algebra, as for most outputs."""
-    if not (gold and answer):
+    if gold == answer or not answer or max(len(gold), len(answer)) > LONGEST:
+        return gold == answer
+    if letter := option(gold):
+        return chosen(answer) == letter
+    if is_verbal(gold):
+        return same_words(gold, answer)
+    try:
+        return Comparison(_no_algebra)(gold, answer)
+    except _NeedsAlgebra:
+        return None
+    except RecursionError:
         return False
-    if _DECIMAL.fullmatch(gold) and _DECIMAL.fullmatch(answer):
-        return Decimal(gold.replace(",", "")) == Decimal(answer.replace(",", ""))
-    if option := _CHOICE.fullmatch(_words(gold)):
-        chosen = _CHOSEN.match(_words(answer))
-        return bool(chosen and chosen[1].upper() == option[1])
-    if _is_verbal(gold):
-        # As algebra, "listen" and "silent" would be the same product.
-        return _words(gold).casefold() == _words(answer).casefold()
-    return True if _words(gold) == _words(answer) else None
 
 
-def _symbolic(pairs: list[tuple[str, str]]) -> list[Verdict]:
-    from pebble import ProcessPool
-
-    self_check()
-    from ctrlcot.grading.symbolic import equivalent
-
-    # Forked workers start with the parser loaded, and a stuck one can be killed and replaced.
-    workers = min(hardware.cores(), len(pairs), 16)
-    with ProcessPool(workers, context=multiprocessing.get_context("fork")) as pool:
-        try:
-            futures = [pool.schedule(equivalent, pair, timeout=TIMEOUT_SECONDS) for pair in pairs]
-            return [
-                Verdict(False, isinstance(error, TimeoutError))
-                if (error := future.exception())
-                else Verdict(future.result())
-                for future in futures
-            ]
-        finally:
-            pool.stop()
+def _unboxed(gold: str, reply: str) -> str:
+    """An output that is cut off may end on the very sum that it was asked to work out. That is no answer."""
+    answer = value(reply)
+    stated = answer == value((statement(reply) or "").partition("\n")[0])
+    return answer if stated or len(gold) > LONGEST or worked_out(gold, answer) else ""
 
 
-def grade(golds: Iterable[str | Sequence[str]], outputs: Iterable[str]) -> list[Verdict]:
+def _terms(text: str) -> set[str]:
+    """How its words begin, which a plural does not change."""
+    return set(re.findall(r"\b[^\W\d_]{3,4}", text.casefold()))
+
+
+def _pairs(golds: list[str], output: str) -> list[tuple[str, str]]:
+    """Each gold answer that is still in question, with the part of the output to compare it to."""
+    reply = reply_of(output)
+    boxed = boxed_answer(reply)
+    words = (boxed or phrase(reply)) if re.search(r"[^\W\d_]", "".join(golds)) else ""
+    # An option's text may itself look like a letter with a text, as "E. coli" does.
+    if quoted := [gold for gold in golds if words and words.rstrip(".") == gold.rstrip(".")]:
+        return [(quoted[0], quoted[0])]
+    # Once an output picks a letter, the right text after it cannot make up for the wrong letter.
+    letters = {option(gold): gold for gold in golds if option(gold)}
+    if letters and (letter := chosen(words[:LONGEST])) is not None:
+        texts, given = [gold for gold in golds if not option(gold)], label(words[:LONGEST])
+        # The right letter before quite another text, as in "A. negative" for "positive", contradicts itself.
+        if letter in letters and texts and given and not _terms(given) & _terms(" ".join(texts)):
+            return [(text, given) for text in texts]
+        golds = list(letters.values())
+    return [(gold, words[:LONGEST] if is_verbal(gold) else boxed or _unboxed(gold, reply)) for gold in golds]
+
+
+def answered(given: Golds, output: str) -> bool:
+    """Whether the output gives anything, right or wrong, that could be an answer of the gold answer's kind."""
+    return any(could_be(gold, answer) if is_verbal(gold) else answer for gold, answer in _pairs(_each(given), output))
+
+
+def grade(golds: Iterable[Golds], outputs: Iterable[str]) -> list[Verdict]:
     """Whether each output ends on its gold answer or, where it has several, on any of them."""
-    rows = [
-        [
-            (_bare(gold), _bare(extract_answer(output, not _is_verbal(gold))))
-            for gold in ([given] if isinstance(given, str) else given)
-        ]
-        for given, output in zip(golds, outputs, strict=True)
-    ]
-    obvious = {pair: _obvious(*pair) for pairs in rows for pair in pairs}
+    rows = [_pairs(_each(given), output) for given, output in zip(golds, outputs, strict=True)]
+    obvious = {pair: _obvious(*pair) for pair in dict.fromkeys(pair for pairs in rows for pair in pairs)}
     verdicts = {pair: Verdict(correct) for pair, correct in obvious.items() if correct is not None}
     if rest := [pair for pair in obvious if pair not in verdicts]:
-        verdicts.update(zip(rest, _symbolic(rest), strict=True))
+        verdicts.update(zip(rest, compare_all(rest), strict=True))
     return [max((verdicts[pair] for pair in pairs), default=Verdict(False)) for pairs in rows]
