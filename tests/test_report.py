@@ -2,6 +2,7 @@ import csv
 import io
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,8 +15,8 @@ from statsmodels.stats.proportion import proportion_confint
 from ctrlcot.config import Experiment, validated
 from ctrlcot.console import UserError
 from ctrlcot.report import figures, page, paper, stats, tables
-from ctrlcot.report.scores import score
-from ctrlcot.report.table import Table, as_csv
+from ctrlcot.report.scores import flagged, score
+from ctrlcot.report.table import Table, as_csv, renderings
 from ctrlcot.store.records import Trace
 from tests.conftest import ROOT
 
@@ -31,7 +32,13 @@ def trace(method, variant, number, correct, tokens, output="text", stop="end"):
 def run_with(**cells):
     """Four problems. Each cell is (how many are right, tokens)."""
     return [
-        trace(*name.replace("_", " ").split() if "_" in name else (name, "-"), number, number < right, tokens, HOSTILE)
+        trace(
+            *name.replace("_", " ").split() if "_" in name else (name, "-"),
+            number,
+            number < right,
+            tokens,
+            f"{HOSTILE} {number}",
+        )
         for name, (right, tokens) in cells.items()
         for number in range(4)
     ]
@@ -72,6 +79,40 @@ def test_a_cell_holds_the_papers_metrics_and_the_comparison_with_tokenskip():
     assert spread == {
         "CtrlCoT": {"High": {"seeds": 2, "accuracy": 50, "accuracy_sd": 35.36, "tokens": 110, "tokens_sd": 14.14}}
     }
+
+
+@pytest.mark.parametrize(
+    ("gold", "outputs", "flag"),
+    [
+        ("1", [f"Step {n}, so 7" for n in range(10)], None),
+        ("1", ["It is 7."] * 8 + ["1", "2"], None),
+        ("1", ["It is 7."] * 8 + ["It is\n7. ", "2"], "9 of 10 outputs are the same"),
+        ("1", ["1", "1"], None),
+        ("1", ["Hm", "<think>1", "1", "2"], None),
+        ("1", ["Hm", "<think>1", "Well", "2"], "no answer found in 3 of 4 outputs"),
+        ("1", [""] * 3, "3 of 3 outputs are the same; no answer found in 3 of 3 outputs"),
+        ("B", ["It is hard", "Of the 4 options", "Answer: C"], "no answer found in 2 of 3 outputs"),
+        (("B", "12"), ["14", "Answer: C", "Hm"], None),
+        ("yes", ["Let me think about this for a while", "", "No."], "no answer found in 2 of 3 outputs"),
+    ],
+)
+def test_outputs_are_flagged_if_nearly_all_are_the_same_or_most_have_no_answer(gold, outputs, flag):
+    assert flagged([gold] * len(outputs), outputs).get("flag") == flag
+
+
+def test_a_flag_shows_on_its_own_row_in_every_table_and_format():
+    stuck = [replace(t, output="So 7.") if t.method == "CtrlCoT" else t for t in TRACES]
+    mini = validated(Experiment, YAML(typ="safe").load(ROOT / "params.yaml")["experiment"], "params.yaml")
+    sound, scores = score(TRACES, ""), score(stuck, "")
+    assert "Flag" not in tables.results("", None, mini, {"run": sound}).columns
+    for table in (
+        tables.results("", None, mini, {"run": scores}),
+        tables.against_tokenskip({"run": scores}),
+        tables.seeds_table(mini, {"run": tables.over_seeds([sound, scores])}),
+    ):
+        for text in renderings([table]).values():
+            (line,) = (line for line in text.splitlines() if "4 of 4 outputs are the same" in line)
+            assert "CtrlCoT" in line
 
 
 @pytest.mark.parametrize("traces", [TRACES + TRACES[-4:], TRACES[:-1]])

@@ -1,18 +1,20 @@
 """From graded outputs to the figures of a table cell."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
 from ctrlcot.config import STRENGTHS
 from ctrlcot.console import UserError
+from ctrlcot.grading.grader import Golds, answered
 from ctrlcot.report.stats import accuracy_at, accuracy_interval, paired_difference
 from ctrlcot.store.records import NO_STRENGTH, PLUS, PLUS_UNLIMITED, Trace
 
 Cell = dict[str, Any]
 Scores = dict[str, dict[str, Cell]]  # method, then strength
 OURS = ("CtrlCoT", "BFR", PLUS, PLUS_UNLIMITED)
+_NEARLY_ALL, _MOST = 0.9, 0.5
 
 
 def grouped(traces: Iterable[Trace]) -> dict[tuple[str, str], list[Trace]]:
@@ -41,6 +43,18 @@ def summarise(correct: Sequence[bool] | None, tokens: Sequence[int], original: f
     return {name: round(value, 2) for name, value in figures.items()} | {"problems": len(tokens)}
 
 
+def flagged(golds: Sequence[Golds], outputs: Sequence[str]) -> Cell:
+    """A warning to add to the cell, if its accuracy more likely shows a fault than how well the model reasons."""
+    total, faults = len(outputs), []
+    alike = max(Counter(" ".join(output.split()) for output in outputs).values(), default=0)
+    # Two outputs may well be the same by chance.
+    if alike > 2 and alike >= _NEARLY_ALL * total:
+        faults.append(f"{alike} of {total} outputs are the same")
+    if (unanswered := total - sum(map(answered, golds, outputs))) > _MOST * total:
+        faults.append(f"no answer found in {unanswered} of {total} outputs")
+    return {"flag": "; ".join(faults)} if faults else {}
+
+
 def cell(traces: Sequence[Trace], original: float) -> Cell:
     figures = summarise([bool(trace.correct) for trace in traces], [trace.tokens for trace in traces], original)
     figures["total_tokens"] = round(fmean(trace.total_tokens for trace in traces), 2)
@@ -49,6 +63,7 @@ def cell(traces: Sequence[Trace], original: float) -> Cell:
         figures["limited"] = round(100 * limited / len(traces), 2)
     figures["longest"] = max(trace.tokens for trace in traces)
     figures["timed_out"] = sum(trace.timed_out for trace in traces)
+    figures |= flagged([(trace.gold, *trace.also) for trace in traces], [trace.output for trace in traces])
     return figures if traces[0].budget is None else figures | {"budget": traces[0].budget}
 
 

@@ -25,7 +25,8 @@ def figures(cell: Cell) -> dict[str, Any]:
         "Budget": "budget", "Acc.": "accuracy", "From": "accuracy_low", "To": "accuracy_high",
         "Tokens": "tokens", "CR": "cr", "TE": "te", "Capped": "capped", "Limited": "limited",
     }  # fmt: skip
-    return {column: cell.get(name) for column, name in names.items()} | {"Time-outs": cell.get("timed_out") or None}
+    warnings = {"Time-outs": cell.get("timed_out") or None, "Flag": cell.get("flag")}
+    return {column: cell.get(name) for column, name in names.items()} | warnings
 
 
 def in_order(scores: Scores) -> Iterator[tuple[str, str, Cell]]:
@@ -88,7 +89,7 @@ def against_tokenskip(scores: Mapping[str, Scores]) -> Table:
         _label(run, method, strength)
         | {"Gain": cell.get("vs_tokenskip"), "From": cell.get("vs_tokenskip_low"), "To": cell.get("vs_tokenskip_high")}
         | {"Acc.": cell["accuracy"], "Tokens": cell["tokens"]}
-        | {"TokenSkip at that length": cell.get("tokenskip_at_same_length", "out of range")}
+        | {"TokenSkip at that length": cell.get("tokenskip_at_same_length", "out of range"), "Flag": cell.get("flag")}
         for run, own in scores.items()
         for method, strength, cell in in_order(own)
         if method in OURS
@@ -98,6 +99,11 @@ def against_tokenskip(scores: Mapping[str, Scores]) -> Table:
         "TokenSkip at that length is interpolated between its own rows, and never beyond them."
     )
     return Table("Against TokenSkip", rows, [note])
+
+
+def _flag_of_any(cells: Sequence[Cell]) -> Cell:
+    flags = [cell["flag"] for cell in cells if "flag" in cell]
+    return {"flag": f"in {len(flags)} of {len(cells)} seeds, such as: {flags[0]}"} if flags else {}
 
 
 def over_seeds(seeds: Sequence[Scores]) -> Scores:
@@ -110,6 +116,7 @@ def over_seeds(seeds: Sequence[Scores]) -> Scores:
                 for name in ("accuracy", "tokens")
                 for suffix, statistic in (("", fmean), ("_sd", stdev))
             }
+            | _flag_of_any([seed[method][strength] for seed in seeds])
             for strength in cells
         }
         for method, cells in seeds[-1].items()
@@ -124,9 +131,10 @@ def seeds_table(experiment: Experiment, spreads: Mapping[str, Scores]) -> Table:
         "Acc. SD": "accuracy_sd",
         "Tokens": "tokens",
         "Tokens SD": "tokens_sd",
+        "Flag": "flag",
     }
     rows = [
-        _label(run, method, strength) | {column: cell[name] for column, name in names.items()}
+        _label(run, method, strength) | {column: cell.get(name) for column, name in names.items()}
         for run, own in spreads.items()
         for method, strength, cell in in_order(own)
     ]
