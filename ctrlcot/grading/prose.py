@@ -20,7 +20,7 @@ _ATOM = (
 _TERM = rf"(?:{_ATOM})(?:[\^_°%]|!(?= ?[-+*/=]| [a-z])| (?={_COMMAND}|[b-z]\^)|{_ATOM})*+"
 _SIGN = rf"(?:(?<![a-zA-Z\d)\]}}])[-+](?: (?=\\))?|\\pm{_SPACE})"
 _OPERATOR = rf"(?:[-+*/<>~]|&?=|\\{_OPERATORS}|(?<=\d )x(?= \d))"
-_JOINT = rf"{_SPACE}{_OPERATOR}{_SPACE}(?:[-+] ?|\\pm{_SPACE})?|(?<=\d)(?::| to )(?=\d)"
+_JOINT = rf"{_SPACE}{_OPERATOR}{_SPACE}(?:[-+] ?|\\pm{_SPACE})?|(?<=\d)(?::| : | to )(?=\d)"
 _BOUND = rf"(?:(?:more|less|greater|fewer) than |(?<=\S )[<>] ?|\\[lgn]e\b{_SPACE})"
 _DANGLING = r" ?(?:[-+/]|\\times|\\cdot|\\div)\s*+\Z"
 # The last line passes over what only looks like a value, such as the exponent of units^2.
