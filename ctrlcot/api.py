@@ -19,6 +19,7 @@ from ctrlcot.model.chat import Chat, Vocabulary
 from ctrlcot.model.models import Model
 from ctrlcot.model.pinning import trained
 from ctrlcot.pruning import pruner
+from ctrlcot.store.cache import Cache
 from ctrlcot.store.files import read_json
 from ctrlcot.store.project import ARTIFACTS, CALIBRATION, EXPORT_NOTE, LPD, made, reasoner_folder
 from ctrlcot.store.records import NO_STRENGTH
@@ -44,16 +45,20 @@ def _many(name: str, texts: Sequence[T]) -> Sequence[T]:
     return texts
 
 
+def _cache(folder: str | PathLike[str] | None) -> Cache | None:
+    return Cache(Path(folder)) if folder else None
+
+
 class Reasoner:
     """A backbone with the adapters of a run or an export, or any chat model as it is."""
 
     def __init__(
         self, model: Model, adapters: dict[str, Path | None], decoding: Decoding, resources: Resources,
-        calibration: Calibration | None = None,
+        calibration: Calibration | None = None, cache: Cache | None = None,
     ) -> None:  # fmt: skip
         """`adapters` holds the kinds, "bcr" and "bfr", that can be asked for. None means the model itself."""
         self._chat, self._adapters, self._decoding, self._resources = Chat(model), adapters, decoding, resources
-        self._calibration = calibration
+        self._calibration, self._cache = calibration, cache
         self._open: tuple[Path | None, Generator] | None = None
 
     @classmethod
@@ -66,8 +71,13 @@ class Reasoner:
         project: str | PathLike[str] = ".",
         engine: str | None = None,
         base_url: str | None = None,
+        cache: str | PathLike[str] | None = None,
     ) -> "Reasoner":
-        """Give `model`, which is a hub id, a model's folder or an export, or `run`, a trained run of `project`."""
+        """Give `model`, which is a hub id, a model's folder or an export, or `run`, a trained run of `project`.
+
+        `cache` is a folder that keeps each output as it is finished. With one, vLLM runs in a spawned process,
+        so a script then needs `if __name__ == "__main__":`.
+        """
         if (model is None) == (run is None):
             raise UserError("give either a run (--run) or a model (--model)")
         root, adapters = Path(project), dict[str, Path | None](bfr=None)
@@ -95,7 +105,7 @@ class Reasoner:
             backbone = Model(str(model))
         given = {"engine": engine or ("openai" if base_url else None), "base_url": base_url}
         decoding = validated(Decoding, settings | {key: value for key, value in given.items() if value}, "the options")
-        return cls(backbone, adapters, decoding, resources, Calibration.read(stored) if stored else None)
+        return cls(backbone, adapters, decoding, resources, Calibration.read(stored) if stored else None, _cache(cache))
 
     def solve(
         self, questions: Sequence[str], budget: int | None = None, max_new_tokens: int = DEFAULT_CAP, limit: bool = True
@@ -139,16 +149,19 @@ class Reasoner:
         if adapter:
             made(adapter, "run `make train`")
         if not self._open or self._open[0] != adapter:
-            self._open = adapter, Generator.open(self._chat, adapter, self._decoding, self._resources, cap)
+            if self._open:
+                self._open[1].release()
+            generator = Generator.open(self._chat, adapter, self._decoding, self._resources, cap, self._cache)
+            self._open = adapter, generator
         return self._open[1]
 
 
 class Pruner:
     """Shortens traces by deleting words."""
 
-    def __init__(self, model: Model, vocabulary: Model, formula_safe: bool = True) -> None:
+    def __init__(self, model: Model, vocabulary: Model, formula_safe: bool = True, cache: Cache | None = None) -> None:
         self.model, self.vocabulary = model, vocabulary
-        self._pruner, self._counter = pruner.Pruner(model, None, formula_safe), Vocabulary(vocabulary)
+        self._pruner, self._counter = pruner.Pruner(model, cache, formula_safe), Vocabulary(vocabulary)
 
     @classmethod
     def load(
@@ -158,11 +171,12 @@ class Pruner:
         tokenizer: str | PathLike[str] | None = None,
         formula_safe: bool = True,
         project: str | PathLike[str] = ".",
+        cache: str | PathLike[str] | None = None,
     ) -> "Pruner":
         """By default, the project's trained pruner or else the stock one, counting in its first backbone's tokens.
 
         Outside a project, it counts in the pruner's own tokens. Without `formula_safe`, it drops single
-        words and symbols, as the paper does.
+        words and symbols, as the paper does. `cache` is a folder that keeps each trace's scores.
         """
         root, chosen, backbone = Path(project), Model(pruner.STOCK), None
         if (root / PARAMS).exists() and (root / "stages/harness").exists():
@@ -172,7 +186,7 @@ class Pruner:
             chosen = Model(str(distilled)) if distilled.is_dir() else Model.named(stock.model, stock.revision, root)
             backbone = Model.named(first.model, first.revision, root)
         chosen = Model(str(model)) if model else chosen
-        return cls(chosen, Model(str(tokenizer)) if tokenizer else backbone or chosen, formula_safe)
+        return cls(chosen, Model(str(tokenizer)) if tokenizer else backbone or chosen, formula_safe, _cache(cache))
 
     def prune(self, traces: Sequence[str], ratios: Sequence[float]) -> list[list[str]]:
         """For each trace, its text at each ratio. A closing "The final answer is:" line is kept whole."""

@@ -94,7 +94,13 @@ class DataSource(Section):
     file: str | None = None
     synthetic: PositiveInt | None = None
     rows: Annotated[list[NonNegativeInt], Field(min_length=2, max_length=2)] | None = None  # the first and the last
-    columns: dict[Literal["question", "answer", "solution"], list[str]] = {}
+    columns: dict[
+        Literal[
+            "question", "context", "system", "choices", "solution", "level",
+            "answer", "exact", "index0", "index1", "decimal_comma",
+        ],
+        list[str],
+    ] = {}  # fmt: skip
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:

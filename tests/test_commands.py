@@ -1,16 +1,25 @@
 """The commands and the API, outside a project."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
+from itertools import islice
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 import ctrlcot
 from ctrlcot.commands.cli import main
+from ctrlcot.commands.lengths import measure
+from ctrlcot.config import load_params
+from ctrlcot.engines.base import Completion
+from ctrlcot.engines.local import LocalEngine
+from ctrlcot.pruning.pruner import Pruner
 from tests import tiny
-from tests.conftest import read_jsonl, write_jsonl
+from tests.conftest import ROOT, read_jsonl, write_jsonl
 
 
 @pytest.fixture
@@ -86,6 +95,7 @@ def test_solve_and_recover_work_on_any_model(command, taught, tmp_path):
         ("solve Hi --run demo", "run `make train`"),
         ("prune in.jsonl --ratio 1.5 -o out.jsonl", "1.5 is not in the range"),
         ("grade none.jsonl -o out.jsonl", "no such file"),
+        ("grade in.jsonl --column body -o out.jsonl", "give ROLE=NAME"),
         ("plan", "there is no params.yaml here"),
         ("init new --model MODEL --train none.csv", "no such file"),
     ],
@@ -119,3 +129,153 @@ def test_score_reproduces_the_papers_original_and_truncation_rows(command, real_
     original, *cut = json.loads(printed).values()
     assert round(original["tokens"], 1) == 573.6 and original["accuracy"] == pytest.approx(71.2, abs=2.5)
     assert [cell["tokens"] for cell in cut] == pytest.approx([437.8, 482.67, 518.06], abs=1.5)
+
+
+def test_each_output_in_a_list_is_graded_and_scored(command, tmp_path):
+    write_jsonl(tmp_path / "in.jsonl", [{"key": 7, "tries": ["7", "8"], "tokens": [10, 30]}])
+    columns = ["--column", "answer=key", "--column", "output=tries"]
+    command("grade", "in.jsonl", *columns, "-o", "out.jsonl")
+    assert [(row["output"], row["correct"]) for row in read_jsonl("out.jsonl")] == [("7", True), ("8", False)]
+    for file in ("in.jsonl", "out.jsonl"):
+        (cell,) = json.loads(command("score", file, *columns, "--format", "json")).values()
+        assert (cell["accuracy"], cell["tokens"]) == (50, 20)
+
+
+def test_a_result_keeps_the_gold_answer_readable(command, taught, tmp_path):
+    question = tiny.problems()[0].question
+    write_jsonl(tmp_path / "alpaca.jsonl", [{"instruction": question, "output": "It makes \\boxed{7}"}])
+    (tmp_path / "sheet.csv").write_text(f"question;answer\n{question};7,000\n")
+    assert "decimal_comma" in command("solve", "--file", "sheet.csv", "--model", taught, "-o", "1.jsonl", fails=True)
+    for given in (["alpaca.jsonl"], ["sheet.csv", "--column", "decimal_comma=answer"]):
+        command("solve", "--file", *given, "--model", taught, "-o", "solved.jsonl")
+        (cell,) = json.loads(command("score", "solved.jsonl", "--format", "json")).values()
+        assert cell["accuracy"] == 100
+
+
+def test_solve_writes_a_row_for_each_budget(command, taught, tmp_path):
+    write_jsonl(tmp_path / "in.jsonl", [{"question": p.question, "gold": 7} for p in tiny.problems()[:2]])
+    command("solve", "--file", "in.jsonl", "--model", taught, "--budget", 3, "--budget", 5, "-o", "out.jsonl")
+    assert [(row["budget"], row["tokens"]) for row in read_jsonl("out.jsonl")] == [(3, 3), (5, 5)] * 2
+    assert list(json.loads(command("score", "out.jsonl", "--format", "json"))) == [
+        "out.jsonl, budget 3",
+        "out.jsonl, budget 5",
+    ]
+
+
+@pytest.mark.parametrize("arguments", ["solve --model none --file", "prune --ratio 1 --pruner none", "recover"])
+def test_the_destination_is_checked_before_a_model_is_looked_for(command, tmp_path, arguments):
+    text = write_jsonl(tmp_path / "in.jsonl", [{"question": "One?", "output": "1"}]).read_text()
+    assert "cannot be written" in command(*arguments.split(), "in.jsonl", "-o", "in.jsonl/out.jsonl", fails=True)
+    assert "--force" in command(*arguments.split(), "in.jsonl", "-o", "in.jsonl", fails=True)
+    assert [file.read_text() for file in tmp_path.iterdir()] == [text]
+
+
+def test_only_an_earlier_result_for_the_same_problems_is_replaced_unasked(command, tmp_path):
+    for output in ("1", "2"):
+        write_jsonl(tmp_path / "in.jsonl", [{"question": "One?", "gold": 1, "output": output}])
+        command("grade", "in.jsonl", "-o", "out.jsonl")
+    write_jsonl(tmp_path / "other.jsonl", [{"question": "Two?", "gold": 1, "output": "1"}])
+    (tmp_path / "notes.jsonl").write_text("notes")
+    for out in ("out.jsonl", "notes.jsonl", "in.jsonl"):
+        assert "--force" in command("grade", "other.jsonl", "-o", out, fails=True)
+    assert read_jsonl("out.jsonl")[0]["output"] == "2"
+    command("grade", "other.jsonl", "-o", "out.jsonl", "--force")
+    assert read_jsonl("out.jsonl")[0]["question"] == "Two?"
+
+
+def counted(monkeypatch, owner, name, stop_after=None):
+    """Collect what a generating method yields, and press Ctrl-C after so many results."""
+    results, method = [], getattr(owner, name)
+
+    def counting(self, items):
+        for result in islice(method(self, items), stop_after):
+            results.append(result)
+            yield result
+        if stop_after:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(owner, name, counting)
+    return results
+
+
+KILLED_HALF_WAY = """
+import itertools, os, signal
+from ctrlcot.commands.cli import main
+from ctrlcot.engines.local import LocalEngine
+
+def generate(self, requests, whole=LocalEngine.generate):
+    yield from itertools.islice(whole(self, requests), len(requests) // 2)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+LocalEngine.generate = generate
+main()
+"""
+
+
+def test_solve_does_only_the_rest_after_a_kill(command, taught, tmp_path, monkeypatch):
+    write_jsonl(tmp_path / "in.jsonl", [{"question": problem.question} for problem in tiny.problems()[::6]])
+    arguments = ["solve", "--file", "in.jsonl", "--model", taught, "-o"]
+    python = [sys.executable, "-c", KILLED_HALF_WAY, *arguments, "out.jsonl"]
+    assert subprocess.run(python, env=os.environ | {"PYTHONPATH": str(ROOT)}).returncode == -signal.SIGKILL
+    computed = counted(monkeypatch, LocalEngine, "generate")
+    command(*arguments, "out.jsonl")
+    assert len(computed) == 4
+    command(*arguments, "whole.jsonl")
+    assert len(computed) == 12 and read_jsonl("out.jsonl") == read_jsonl("whole.jsonl")
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["in.jsonl", "out.jsonl", "whole.jsonl"]
+
+
+@pytest.mark.parametrize("change", ["model", "question", "cap"])
+def test_a_resumed_solve_gives_no_stale_row(command, taught, backbone, tmp_path, monkeypatch, change):
+    def solve(out, model=taught, question=0, cap=4, fails=False):
+        write_jsonl(tmp_path / "in.jsonl", [{"question": tiny.problems()[question].question}])
+        command("solve", "--file", "in.jsonl", "--model", model, "--max-new-tokens", cap, "-o", out, fails=fails)
+
+    with monkeypatch.context() as patch:
+        counted(patch, LocalEngine, "generate", stop_after=1)
+        solve("out.jsonl", fails=True)
+    computed = counted(monkeypatch, LocalEngine, "generate")
+    for out in ("out.jsonl", "fresh.jsonl"):
+        solve(out, **{change: {"model": backbone("qwen2").model.name, "question": 7, "cap": 6}[change]})
+    assert len(computed) == 2 and read_jsonl("out.jsonl") == read_jsonl("fresh.jsonl")
+
+
+def test_prune_does_only_the_rest_after_an_interruption(command, tiny_pruner, tmp_path, monkeypatch):
+    write_jsonl(tmp_path / "in.jsonl", [{"output": step} for step in tiny.STEPS])
+    arguments = ["prune", "in.jsonl", "--ratio", 0.5, "--pruner", tiny_pruner.name, "-o"]
+    with monkeypatch.context() as patch:
+        counted(patch, Pruner, "_score", stop_after=2)
+        assert "Finished work is kept" in command(*arguments, "out.jsonl", fails=True)
+    computed = counted(monkeypatch, Pruner, "_score")
+    command(*arguments, "out.jsonl")
+    assert len(computed) == 1
+    command(*arguments, "whole.jsonl")
+    assert read_jsonl("out.jsonl") == read_jsonl("whole.jsonl") and not list(tmp_path.glob(".*"))
+
+
+@pytest.mark.parametrize(
+    ("family", "longest", "stops", "cap"),
+    [("qwen2", 20, True, 256), ("qwen2", 300, True, 640), ("qwen2", 30, False, 2048), ("qwen3", 30, False, 8192)],
+)
+def test_the_cap_follows_the_longest_output_and_is_large_if_one_is_cut_off(
+    backbone, monkeypatch, family, longest, stops, cap
+):
+    outputs = [Completion([5] * longest, stops), *[Completion([5] * 20, True)] * 11]
+    monkeypatch.setattr(LocalEngine, "generate", lambda _, requests: enumerate(outputs[: len(requests)]))
+    lengths = measure(backbone(family), tiny.problems())
+    assert (lengths.cap, lengths.budgets) == (cap, [5, 10, 15, 20, 30])
+
+
+def test_init_works_in_a_folder_of_data_files_and_leaves_them_alone(command, taught, tmp_path):
+    file = write_jsonl(tmp_path / "mine.jsonl", [{"ask": p.question, "answer": p.gold} for p in tiny.problems()])
+    before = (tmp_path.stat().st_ino, file.stat().st_ino, file.read_bytes())
+    arguments = ["init", ".", "--model", taught, "--train", "mine.jsonl", "--column", "question=ask"]
+    (tmp_path / "notes.md").touch()
+    assert "holds notes.md" in command(*arguments, fails=True)
+    (tmp_path / "notes.md").unlink()
+    command(*arguments)
+    assert (tmp_path.stat().st_ino, file.stat().st_ino, file.read_bytes()) == before
+    run = load_params().experiment.runs["mine"]
+    assert (run.cap, run.hra_cap) == (256, 512) and max(run.bfr_budgets) < 64
+    assert Path(run.dataset.train.file).read_bytes() == before[2] and not list(tmp_path.glob(".init*"))
+    assert "is not empty" in command(*arguments, fails=True)

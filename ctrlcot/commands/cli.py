@@ -3,12 +3,18 @@
 import gc
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ctrlcot.console import UserError, one_line_errors
+from ctrlcot.data.columns import ALIASES, NOTATIONS, Columns, parse_columns
 
+if TYPE_CHECKING:
+    from ctrlcot.commands.destination import Destination
+    from ctrlcot.data.fields import Row
+
+Named = dict[str, list[str]]
 FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -27,7 +33,29 @@ def _destination(required: bool = True) -> Callable[[Any], Any]:
             raise click.BadParameter("the result is JSON Lines, so its name must end in .jsonl")
         return path
 
-    return click.option("-o", "--out", type=FILE, required=required, callback=check, help="The JSONL file to write.")
+    out = click.option("-o", "--out", type=FILE, required=required, callback=check, help="The JSONL file to write.")
+    force = click.option("--force", is_flag=True, help="Replace that file, even if it is not an earlier result.")
+    return lambda command: out(force(command))
+
+
+_columns = click.option(
+    "--column", "columns", multiple=True, metavar="ROLE=NAME", callback=lambda _, __, given: parse_columns(given),
+    help=f"Name a column, as in question=Body. The roles are {', '.join([*ALIASES, *NOTATIONS])}.",
+)  # fmt: skip
+_join = click.option("--join", type=FILE, help="Add the columns of this file's rows that have the same `custom_id`.")
+
+
+def _rows(file: Path, columns: Named, join: Path | None = None) -> "list[Row]":
+    from ctrlcot.data.answers import settled
+    from ctrlcot.data.rows import read_rows
+
+    return settled(read_rows(file, columns, join))
+
+
+def _out(path: Path, force: bool) -> "Destination":
+    from ctrlcot.commands.destination import Destination
+
+    return Destination(path, force)
 
 
 def _reasoner_options(command: Any) -> Any:
@@ -51,12 +79,15 @@ def main() -> None:
 
 @main.command()
 @click.argument("file", type=FILE)
+@_columns
+@_join
 @_destination()
-def grade(file: Path, out: Path) -> None:
+def grade(file: Path, columns: Named, join: Path | None, out: Path, force: bool) -> None:
     """Read `gold` and `output`, and add `correct`."""
-    from ctrlcot.commands.rowwise import grade_file
+    from ctrlcot.commands.rowwise import grade_rows
 
-    grade_file(file, out)
+    # Grading only adds to each row, so its result may take the input's place.
+    grade_rows(_rows(file, columns, join), _out(out, force or out.resolve() == file.resolve()))
 
 
 @main.command()
@@ -72,27 +103,37 @@ def grade(file: Path, out: Path) -> None:
 @click.option("--pruner", help="A hub id or folder. [default: the project's trained pruner, else the stock model]")
 @click.option("--tokenizer", help="The model whose tokens are counted. [default: the project's first backbone]")
 @click.option("--by-word", is_flag=True, help="Drop single words and symbols, as the paper does, even inside formulas.")
+@_columns
 @_destination()
 def prune(
-    file: Path, ratios: tuple[float, ...], pruner: str | None, tokenizer: str | None, by_word: bool, out: Path
-) -> None:
+    file: Path, ratios: tuple[float, ...], pruner: str | None, tokenizer: str | None, by_word: bool,
+    columns: Named, out: Path, force: bool,
+) -> None:  # fmt: skip
     """Read `output`, and write a row with `ratio` and `pruned` for each ratio."""
-    from ctrlcot.commands.rowwise import prune_file
+    from ctrlcot.commands.rowwise import prune_rows
 
-    prune_file(file, ratios, {"model": pruner, "tokenizer": tokenizer, "formula_safe": not by_word}, out)
+    source = {"model": pruner, "tokenizer": tokenizer, "formula_safe": not by_word}
+    prune_rows(_rows(file, columns), ratios, source, _out(out, force))
 
 
 @main.command()
 @click.argument("question", required=False)
 @click.option("--file", type=FILE, help="Rows with a `question`. Each gains `output` and `tokens`.")
-@click.option("--budget", type=click.IntRange(1), help="The most reasoning tokens. [default: budget-free]")
+@click.option(
+    "--budget",
+    "budgets",
+    type=click.IntRange(1),
+    multiple=True,
+    help="The most reasoning tokens. Give it once for each budget. [default: budget-free]",
+)
 @click.option("--no-limit", is_flag=True, help="Only ask for the budget, as the paper does. The model may write more.")
 @click.option("--plus", is_flag=True, help="The run's ctrlcot-plus reasoner.")
 @_reasoner_options
+@_columns
 @_destination(required=False)
 def solve(
-    question: str | None, file: Path | None, out: Path | None, budget: int | None, max_new_tokens: int,
-    no_limit: bool, **source: Any,
+    question: str | None, file: Path | None, out: Path | None, budgets: tuple[int, ...], max_new_tokens: int,
+    no_limit: bool, columns: Named, force: bool, **source: Any,
 ) -> None:  # fmt: skip
     """Answer one question, or a file of them."""
     if bool(question and question.strip()) == bool(file):
@@ -100,19 +141,25 @@ def solve(
     if file and not out:
         raise UserError("--file needs somewhere to write; add -o OUT.jsonl")
     from ctrlcot.commands.rowwise import solve_rows
+    from ctrlcot.data.fields import Row
 
-    solve_rows(file or str(question), source, budget, max_new_tokens, not no_limit, out)
+    rows = _rows(file, columns) if file else [Row("the question", {"question": question}, Columns())]
+    solve_rows(rows, source, budgets, max_new_tokens, not no_limit, _out(out, force) if out else None)
 
 
 @main.command()
 @click.argument("file", type=FILE)
 @_reasoner_options
+@_columns
+@_join
 @_destination()
-def recover(file: Path, out: Path, max_new_tokens: int, **source: Any) -> None:
+def recover(
+    file: Path, columns: Named, join: Path | None, out: Path, force: bool, max_new_tokens: int, **source: Any
+) -> None:
     """Expand each row's `pruned` or `output`, and add `recovered` and `answer_survives`."""
-    from ctrlcot.commands.rowwise import recover_file
+    from ctrlcot.commands.rowwise import recover_rows
 
-    recover_file(file, source, max_new_tokens, out)
+    recover_rows(_rows(file, columns, join), source, max_new_tokens, _out(out, force))
 
 
 @main.command()
@@ -120,11 +167,15 @@ def recover(file: Path, out: Path, max_new_tokens: int, **source: Any) -> None:
 @click.option("--tokenizer", help="Count tokens with this model. [default: the files' own `tokens`]")
 @click.option("--cap", type=click.IntRange(1), help="The first file's token cap. It adds the Truncation rows.")
 @click.option("--format", "style", type=click.Choice(["md", "csv", "tex", "json"]), default="md", show_default=True)
-def score(files: tuple[Path, ...], tokenizer: str | None, cap: int | None, style: str) -> None:
+@_columns
+@_join
+def score(
+    files: tuple[Path, ...], tokenizer: str | None, cap: int | None, style: str, columns: Named, join: Path | None
+) -> None:
     """Turn saved outputs into table rows. CR is against the first file."""
     from ctrlcot.commands.score import score_files
 
-    click.echo(score_files(files, tokenizer, cap, style), nl=False)
+    click.echo(score_files({file: _rows(file, columns, join) for file in files}, tokenizer, cap, style), nl=False)
 
 
 @main.command()
@@ -145,14 +196,13 @@ def export(run: str, folder: Path, budgeted: bool, plus: bool, merge: bool) -> N
 @click.option("--model", help="The backbone: a hub id or a folder. [default: SmolLM2-135M-Instruct]")
 @click.option("--train", help="Problems: a file or a hub id. [default: the demo's]")
 @click.option("--test", help="Test problems. [default: split off from --train]")
-@click.option(
-    "--column", "columns", multiple=True, metavar="ROLE=NAME", help="Name an unusual column, as in question=Body."
-)
-def init(folder: Path, model: str | None, train: str | None, test: str | None, columns: tuple[str, ...]) -> None:
+@click.option("--cap", type=click.IntRange(1), help="The most tokens in an output. [default: measured on the model]")
+@_columns
+def init(folder: Path, model: str | None, train: str | None, test: str | None, cap: int | None, columns: Named) -> None:
     """Write a new project, in which `make table1` works."""
     from ctrlcot.commands.init import init_project
 
-    init_project(folder, model, train, test, columns)
+    init_project(folder, model, train, test, columns, cap)
 
 
 @main.command()

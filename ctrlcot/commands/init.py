@@ -1,25 +1,30 @@
 """`ctrlcot init`: a new project, with its own copy of the pipeline."""
 
+import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
+from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import jinja2
 
 from ctrlcot.commands.experiments import EXPERIMENTS, write_params
 from ctrlcot.commands.graph import list_unbuilt
+from ctrlcot.commands.lengths import Lengths, measure
 from ctrlcot.config import PARAMS, Dataset, DataSource, read_yaml, validated
 from ctrlcot.console import UserError, say
 from ctrlcot.data.problems import load_problems
+from ctrlcot.data.rows import SUFFIXES
 from ctrlcot.data.splits import split
 from ctrlcot.model import hardware
 from ctrlcot.model.chat import Chat
 from ctrlcot.model.models import Model
 from ctrlcot.store.digest import PACKAGE, digest
-from ctrlcot.store.files import atomic
+from ctrlcot.store.files import copy, files_under
 from ctrlcot.store.project import make_folders
 from ctrlcot.task import Prompt
 
@@ -29,39 +34,52 @@ NOTHING_ON_DISK = "stages/nothing-on-disk"
 _FEW_PROBLEMS = 1000
 
 
-def _source(given: str, part: str, columns: Sequence[str]) -> DataSource:
-    mapping: dict[str, list[str]] = {}
-    for role, _, name in (column.partition("=") for column in columns):
-        mapping.setdefault(role, []).append(name)
-    if Path(given).exists() or Path(given).suffix.lower() in (".jsonl", ".json", ".csv", ".tsv", ".parquet", ".xlsx"):
-        return validated(DataSource, {"file": given, "columns": mapping}, "--column")
+def _source(given: str, part: str, columns: Mapping[str, list[str]]) -> DataSource:
+    if Path(given).exists() or Path(given).suffix.lower() in SUFFIXES:
+        return validated(DataSource, {"file": given, "columns": dict(columns)}, "--column")
     hub, *rest = given.split(":")
     origin = {"hub": hub, "configs": [config for config in rest[:1] if config], "split": [*rest[1:], part][0]}
-    return validated(DataSource, origin | {"columns": mapping}, "--column")
+    return validated(DataSource, origin | {"columns": dict(columns)}, "--column")
 
 
-def _experiment(model: Model, sources: dict[str, DataSource]) -> str:
+def _experiment(model: Model, sources: dict[str, DataSource], stored: dict[str, Path], cap: int | None) -> str:
     """The new project's experiment. It reads the problems, so that a bad file is refused now."""
     problems = {part: load_problems(source, part, 42) for part, source in sources.items()}
     validation = min(200, max(1, len(problems["train"]) // 10))
     plain = Dataset(name="your problems", train=DataSource(synthetic=1), watch=".", validation_size=validation)
     splits = split(problems["train"], problems.get("test"), plain)
     moved = {
-        part: source.model_dump(exclude_defaults=True) | ({"file": _stored(part, source)} if source.file else {})
+        part: source.model_dump(exclude_defaults=True) | ({"file": stored[part].as_posix()} if source.file else {})
         for part, source in sources.items()
     }
-    small, thinks = len(splits["a"] + splits["b"]) < _FEW_PROBLEMS, Chat(model).thinks
+    trained, chat = splits["a"] + splits["b"], Chat(model)
+    lengths = Lengths.under(cap) if cap else measure(chat, trained)
     template = jinja2.Template(
         (PACKAGE / "commands/experiment.yaml.jinja").read_text(encoding="utf-8"), trim_blocks=True
     )
     return template.render(
         model=str(Path(model.name).resolve()) if model.on_disk else model.name, on_disk=model.on_disk,
-        sources=moved, validation=validation, small=small, gpu=bool(hardware.gpus()), thinks=thinks,
+        sources=moved, validation=validation, small=len(trained) < _FEW_PROBLEMS, gpu=bool(hardware.gpus()),
+        thinks=chat.thinks, lengths=lengths,
     )  # fmt: skip
 
 
-def _stored(part: str, source: DataSource) -> str:
-    return f"data/{part}{Path(str(source.file)).suffix.lower()}"
+def _stored(folder: Path, part: str, file: Path) -> Path:
+    """Where the project has a data file. One that is in its `data` folder already stays there."""
+    if file.resolve().is_relative_to(folder.resolve() / "data"):
+        return file.resolve().relative_to(folder.resolve())
+    return Path("data", f"{part}{file.suffix.lower()}")
+
+
+def _refuse_occupied(folder: Path, copies: Iterable[Path]) -> None:
+    """A folder may hold data files and hidden files, as long as the project replaces none of them."""
+    ours = ["ctrlcot", "artifacts", "metrics", ".git", ".venv", *(Path(name).parts[0] for name in pipeline_files())]
+    others = (file for file in files_under(folder) if file.suffix.lower() not in SUFFIXES)
+    taken = (folder / name for name in [*map(Path, ours), *copies] if os.path.lexists(folder / name))
+    if found := next(chain(taken, others), None):
+        raise UserError(
+            f"{folder} is not empty, as it holds {found.name}; give a new folder, or one with only your data"
+        )
 
 
 def pipeline_files() -> list[str]:
@@ -82,23 +100,27 @@ def copy_pipeline(folder: Path) -> None:
     (folder / "stages/harness/run").chmod(0o755)
 
 
-def init_project(folder: Path, model: str | None, train: str | None, test: str | None, columns: Sequence[str]) -> None:
-    if folder.exists() and any(folder.iterdir()):
-        raise UserError(f"{folder} is not empty; give a new folder")
+def init_project(
+    folder: Path, model: str | None, train: str | None, test: str | None, columns: Mapping[str, list[str]],
+    cap: int | None = None,
+) -> None:  # fmt: skip
     if test and not train:
         raise UserError("--test needs --train")
     if not shutil.which("git"):
         raise UserError("git is not installed, and a project needs it")
+    sources = {part: _source(given, part, columns) for part, given in (("train", train), ("test", test)) if given}
+    files = {part: Path(source.file) for part, source in sources.items() if source.file}
+    stored = {part: _stored(folder, part, file) for part, file in files.items()}
+    copies = {stored[part]: file for part, file in files.items() if (folder / stored[part]).resolve() != file.resolve()}
+    _refuse_occupied(folder, copies)
     backbone = Model(model or DEFAULT_MODEL)
     Chat(backbone).prompt_ids(Prompt("Has it a chat template?"))
-    sources = {part: _source(given, part, columns) for part, given in (("train", train), ("test", test)) if given}
-    experiment = _experiment(backbone, sources or {"train": DataSource(synthetic=120)})
-    with atomic(folder.resolve()) as draft:
+    experiment = _experiment(backbone, sources or {"train": DataSource(synthetic=120)}, stored, cap)
+    folder.mkdir(parents=True, exist_ok=True)
+    # The folder itself is never replaced, since the user's shell may be in it.
+    with TemporaryDirectory(prefix=".init-", dir=folder) as scratch:
+        draft = Path(scratch)
         copy_pipeline(draft)
-        for part, source in sources.items():
-            if source.file:
-                (draft / "data").mkdir(exist_ok=True)
-                shutil.copyfile(source.file, draft / _stored(part, source))
         with (draft / EXPERIMENTS).open("a", encoding="utf-8") as file:
             file.write(f"\n{experiment}\n")
         mine = read_yaml(draft / EXPERIMENTS)["experiments"]["mine"]
@@ -108,5 +130,11 @@ def init_project(folder: Path, model: str | None, train: str | None, test: str |
         # The project runs in the environment that made it. A clone elsewhere installs from the lock.
         (draft / ".venv").symlink_to(sys.prefix)
         subprocess.run(["git", "init", "-q", draft], check=True)
+        for name, original in copies.items():
+            copy(original, folder / name)
+            say(f"The project reads its own copy of {original}, which is {name}")
+        for entry in list(draft.iterdir()):
+            entry.rename(folder / entry.name)
     list_unbuilt(folder)
-    say(f"Wrote {folder}. Its run is named `mine`. Next: cd {folder} && make table1")
+    enter = "" if folder.samefile(".") else f"cd {folder} && "
+    say(f"Wrote a project in {folder.resolve()}. Its run is named `mine`. Next: {enter}make table1")

@@ -1,71 +1,79 @@
 """The commands that read a file of rows and write it back with fields added."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import click
 
+from ctrlcot.commands.destination import Destination
 from ctrlcot.console import say
-from ctrlcot.data.problems import gold_of, question_of
-from ctrlcot.data.rows import Row, read_rows
+from ctrlcot.data.answers import golds_of
+from ctrlcot.data.fields import Row
+from ctrlcot.data.outputs import outputs_of
+from ctrlcot.data.questions import question_of
 from ctrlcot.grading.grader import grade
-from ctrlcot.store.files import write_jsonl
 
 
-def _write(out: Path, rows: Iterable[tuple[Row, dict[str, Any]]]) -> None:
-    write_jsonl(out, (row.with_fields(added) for row, added in rows))
-
-
-def grade_file(file: Path, out: Path) -> None:
-    rows = read_rows(file)
-    verdicts = grade([gold_of(row) for row in rows], [row.need("output") for row in rows])
-    _write(out, zip(rows, (verdict._asdict() for verdict in verdicts), strict=True))
+def grade_rows(rows: Sequence[Row], out: Destination) -> None:
+    outputs = [outputs_of(row, whole=False) for row in rows]
+    golds = [gold.answers for gold, own in zip(golds_of(rows, graded=True), outputs, strict=True) for _ in own]
+    samples, texts = zip(*(output for own in outputs for output in own), strict=True)
+    with out.claimed(samples, ["correct", "timed_out"]):
+        verdicts = grade(golds, texts)
+        out.write(zip(samples, (verdict._asdict() for verdict in verdicts), strict=True))
     slow = sum(verdict.timed_out for verdict in verdicts)
-    say(f"{sum(verdict.correct for verdict in verdicts)} of {len(rows)} correct" + f"; {slow} timed out" * bool(slow))
+    say(f"{sum(verdict.correct for verdict in verdicts)} of {len(texts)} correct" + f"; {slow} timed out" * bool(slow))
 
 
-def prune_file(file: Path, ratios: Sequence[float], source: dict[str, Any], out: Path) -> None:
+def prune_rows(rows: Sequence[Row], ratios: Sequence[float], source: dict[str, Any], out: Destination) -> None:
     from ctrlcot.api import Pruner
 
-    rows = read_rows(file)
-    traces = [row.need("output") for row in rows]
-    pruner = Pruner.load(**source)
-    say(f"Pruning with {pruner.model.name}, in the tokens of {pruner.vocabulary.name}")
-    _write(
-        out,
-        (
+    samples, traces = zip(*(output for row in rows for output in outputs_of(row)), strict=True)
+    with out.claimed(samples, ["ratio", "pruned"]) as cache:
+        pruner = Pruner.load(**source, cache=cache)
+        say(f"Pruning with {pruner.model.name}, in the tokens of {pruner.vocabulary.name}")
+        out.write(
             (row, {"ratio": ratio, "pruned": text})
-            for row, texts in zip(rows, pruner.prune(traces, ratios), strict=True)
+            for row, texts in zip(samples, pruner.prune(traces, ratios), strict=True)
             for ratio, text in zip(ratios, texts, strict=True)
-        ),
-    )
+        )
 
 
 def solve_rows(
-    given: Path | str, source: dict[str, Any], budget: int | None, cap: int, limit: bool, out: Path | None
+    rows: Sequence[Row], source: dict[str, Any], budgets: Sequence[int], cap: int, limit: bool, out: Destination | None
 ) -> None:
     from ctrlcot.api import Reasoner
 
-    rows = read_rows(given) if isinstance(given, Path) else [Row("the question", {"question": given})]
-    questions = [question_of(row, {}) for row in rows]
-    solutions = Reasoner.load(**source).solve(questions, budget, cap, limit)
-    if out:
-        _write(out, zip(rows, map(asdict, solutions), strict=True))
-    else:
+    questions = [question_of(row) for row in rows]
+    each: Sequence[int | None] = budgets or [None]
+    with out.claimed(rows, ["output", "total_tokens", "stop"]) if out else nullcontext() as cache:
+        reasoner = Reasoner.load(**source, cache=cache)
+        # The largest budget goes first. Where the prompt does not state it, the cache then holds the others' start.
+        solved = {own: reasoner.solve(questions, own, cap, limit) for own in sorted(budgets, reverse=True) or each}
+        results = [(row, budget, solved[budget][at]) for at, row in enumerate(rows) for budget in each]
+        if out:
+            out.write((row, ({"budget": budget} if budget else {}) | asdict(own)) for row, budget, own in results)
+    for _, budget, solution in () if out else results:
+        if len(budgets) > 1:
+            click.echo(f"== Budget {budget}")
         # A model's output must not reach the terminal as control codes.
-        click.echo("".join(mark for mark in solutions[0].output if mark.isprintable() or mark in "\n\t"))
-    if capped := sum(solution.stop == "cap" for solution in solutions):
-        say(f"{capped} of {len(rows)} cut off at {cap} tokens; raise --max-new-tokens to see the rest")
+        click.echo("".join(mark for mark in solution.output if mark.isprintable() or mark in "\n\t"))
+    if capped := sum(solution.stop == "cap" for _, _, solution in results):
+        say(f"{capped} of {len(results)} cut off at {cap} tokens; raise --max-new-tokens to see the rest")
 
 
-def recover_file(file: Path, source: dict[str, Any], cap: int, out: Path) -> None:
+def recover_rows(rows: Sequence[Row], source: dict[str, Any], cap: int, out: Destination) -> None:
     from ctrlcot.api import Reasoner
 
-    rows = read_rows(file)
-    questions = [question_of(row, {}) for row in rows]
-    compressed = [row.find(["pruned"]) or row.need("output") for row in rows]
-    results = Reasoner.load(**source).recover(questions, compressed, cap)
-    _write(out, zip(rows, ({"recovered": text, "answer_survives": same} for text, same in results), strict=True))
-    say(f"The answer survives in {sum(same for _, same in results)} of {len(rows)}")
+    def compressed(row: Row) -> list[tuple[Row, str]]:
+        pruned = "output" not in row.columns.named and row.find(["pruned"])
+        return [(row, pruned)] if pruned else outputs_of(row)
+
+    samples, texts = zip(*(output for row in rows for output in compressed(row)), strict=True)
+    questions = [question_of(row) for row in samples]
+    with out.claimed(samples, ["recovered", "answer_survives"]) as cache:
+        results = Reasoner.load(**source, cache=cache).recover(questions, texts, cap)
+        out.write(zip(samples, ({"recovered": text, "answer_survives": same} for text, same in results), strict=True))
+    say(f"The answer survives in {sum(same for _, same in results)} of {len(samples)}")

@@ -1,162 +1,118 @@
-"""The one reader of users' files: JSON Lines, JSON, CSV, TSV and Parquet."""
+"""The one reader of users' files: JSON Lines, JSON, CSV, TSV, Parquet and workbooks."""
 
-import csv
-import io
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from decimal import Decimal
-from functools import lru_cache
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ctrlcot.console import UserError, first_line
+from ctrlcot.data.columns import Columns, plain
+from ctrlcot.data.fields import Row
+from ctrlcot.data.layouts import is_chat
+from ctrlcot.data.sheets import delimited, workbook
 
-# The usual names of each column, the likeliest first.
-ALIASES = {
-    "question": ["question", "problem", "prompt", "query", "input"],
-    "answer": ["gold", "answer", "final_answer", "ground_truth", "target", "label"],
-    "solution": ["solution", "reference", "rationale", "reasoning", "cot", "explanation"],
-    "output": ["output", "response", "completion", "model_output", "generation"],
-    "level": ["level", "difficulty"],
-    "tokens": ["tokens", "cot_tokens", "published_cot_tokens", "cot_length"],
-}
-_KNOWN = {name for names in ALIASES.values() for name in names}
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", *_WORKBOOKS)
+_SPACE = re.compile(r"\s*")
 
 
-@lru_cache(maxsize=4096)
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip().lower())
+def _fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON's own rule would silently keep the last of two values."""
+    if len(fields := dict(pairs)) < len(pairs) and (twice := [key for key, value in pairs if value != fields[key]]):
+        raise ValueError(f"`{twice[0]}` is given twice")
+    return fields
 
 
-@dataclass(frozen=True)
-class Row:
-    where: str  # the file and line, for messages
-    cells: dict[str, Any]
-    from_sheet: bool = False  # A spreadsheet may have written its numbers with decimal commas.
-
-    def find(self, names: Sequence[str]) -> str | None:
-        """The text under the first of these names, in any letter case. None if it is absent or null."""
-        for name in names:
-            found = [key for key in self.cells if _plain(key) == _plain(name)]
-            if len(found) > 1:
-                raise UserError(f"{self.where}: both `{found[0]}` and `{found[1]}` are given; keep one")
-            if found:
-                return self._as_text(found[0])
-        return None
-
-    def need(self, role: str) -> str:
-        if (text := self.find(ALIASES[role])) is None:
-            raise self.lacks(ALIASES[role])
-        return text
-
-    def lacks(self, names: Sequence[str]) -> UserError:
-        given = ", ".join(key for key, value in self.cells.items() if value not in (None, ""))[:120]
-        return UserError(f"{self.where}: no value for `{names[0]}` (the row has {given}); add one")
-
-    def with_fields(self, added: dict[str, Any]) -> dict[str, Any]:
-        """The cells with these added. One of the same name, in any letter case, is replaced."""
-        return {key: value for key, value in self.cells.items() if key in added or _plain(key) not in added} | added
-
-    def _as_text(self, key: str) -> str | None:
-        value = self.cells[key]
-        if isinstance(value, dict | list):
-            raise UserError(f"{self.where}: `{key}` holds a {type(value).__name__}; give text or a number")
-        if isinstance(value, float):
-            return None if value != value else format(Decimal(repr(value)), "f").removesuffix(".0")
-        return None if value is None else str(value).replace("\r\n", "\n")
+def _json_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
+    """Each of the values that follow one another in the text, with the line on which it starts."""
+    decoder, line, start, end = json.JSONDecoder(object_pairs_hook=_fields), 1, 0, 0
+    while (end := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+        line, start = line + text.count("\n", start, end), end
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            # The parser notices that a line was cut short only on the next one.
+            line += text[start : error.pos].rstrip().count("\n")
+            cause = "it allows no comments" if text.startswith(("//", "/*", "#"), error.pos) else error.msg
+            raise UserError(f"{path}, line {line}: not valid JSON ({cause}); correct it") from None
+        except (ValueError, RecursionError) as error:
+            raise UserError(f"{path}, line {line}: not valid JSON ({first_line(error)}); correct it") from None
+        yield line, value
 
 
-def _object(where: str, value: Any) -> Row:
-    if not isinstance(value, dict):
-        raise UserError(f"{where}: expected an object with named fields, found {type(value).__name__}")
-    return Row(where, value)
+def _items(whole: Any, columns: Columns) -> list[Any] | None:
+    """The rows in a file's only value: an array, an array inside an object, or an array for each column."""
+    if not isinstance(whole, dict):
+        return whole if isinstance(whole, list) else None
+    lists = {key: own for key, own in whole.items() if isinstance(own, list) and own and not is_chat(own)}
+    known = [key for key in whole if plain(key) in columns.known]
+    if known and len(lists) == len(whole) and len(set(map(len, lists.values()))) == 1:
+        return [dict(zip(whole, cells, strict=True)) for cells in zip(*whole.values(), strict=True)]
+    tables = [own for own in lists.values() if isinstance(own[0], dict)]
+    return tables[0] if len(tables) == 1 and all(whole[key] is tables[0] for key in known) else None
 
 
-def _parse_json(path: Path, text: str, first: int) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        raise UserError(f"{path}, line {first + error.lineno - 1}: not valid JSON ({error.msg})") from None
+def _json(path: Path, text: str, columns: Columns) -> Iterator[Row]:
+    values = [(f"line {line}", value) for line, value in _json_values(path, text)]
+    # The one line of a JSON Lines file is a row, unless it is an array.
+    whole = len(values) == 1 and (path.suffix.lower() == ".json" or isinstance(values[0][1], list))
+    if whole and (items := _items(values[0][1], columns)) is not None:
+        values = [(f"item {number}", item) for number, item in enumerate(items, 1)]
+    for place, value in values:
+        cells = {"messages": value} if is_chat(value) else value
+        if not isinstance(cells, dict):
+            raise UserError(f"{path}, {place}: expected an object with named fields, found {type(value).__name__}")
+        # lm-evaluation-harness logs each problem once for each of the task's filters, with the same outputs.
+        if "resps" not in cells or cells.get("filter") == values[0][1].get("filter"):
+            yield Row(f"{path}, {place}", cells, columns)
 
 
-def _json(path: Path, text: str) -> Iterator[Row]:
-    """An array of objects, one object, or one object a line. Either suffix is used for all three."""
-    if re.match(r"\s*\{.*\}\s*\n\s*\{", text) or re.fullmatch(r"\s*\{.*\s*", text):
-        # Not `splitlines`, which also breaks at U+2028.
-        for number, line in enumerate(text.split("\n"), 1):
-            if line.strip():
-                yield _object(f"{path}, line {number}", _parse_json(path, line, number))
-    else:
-        value = _parse_json(path, text, 1)
-        for number, item in enumerate(value if isinstance(value, list) else [value], 1):
-            yield _object(f"{path}, item {number}", item)
-
-
-def _header(text: str, known: set[str]) -> tuple[int, str] | None:
-    """The line that names the most known columns, and its delimiter. Titles may stand above it."""
-    candidates = [
-        (sum(_plain(cell) in known for cell in next(csv.reader([line], delimiter=mark), [])), -number, mark)
-        for number, line in enumerate(text.split("\n", 20)[:20])
-        for mark in ",;\t|"
-    ]
-    matches, number, mark = max(candidates, key=lambda candidate: candidate[:2])
-    return (-number, mark) if matches else None
-
-
-def _delimited(path: Path, text: str, known: set[str]) -> Iterator[Row]:
-    csv.field_size_limit(len(text) + 1)
-    if not (header := _header(text, known)):
-        raise UserError(f"{path}: no header row was found; name the columns, such as `question` and `answer`")
-    skipped, mark = header
-    reader = csv.reader(io.StringIO(text.split("\n", skipped)[-1]), delimiter=mark, strict=True, skipinitialspace=True)
-    line = skipped + 1
-    try:
-        names = [name.strip() for name in next(reader)]
-        if twice := next((name for name in names if name and names.count(name) > 1), None):
-            raise UserError(f"{path}, line {line}: the column `{twice}` appears twice; keep one")
-        line = skipped + reader.line_num + 1
-        for cells in reader:
-            where, line = f"{path}, line {line}", skipped + reader.line_num + 1
-            if any(cell.strip() for cell in cells[len(names) :]):
-                raise UserError(f"{where}: {len(cells)} cells for {len(names)} columns; quote cells that hold {mark!r}")
-            if any(cell.strip() for cell in cells) and [cell.strip() for cell in cells] != names:
-                yield Row(
-                    where, {name: cell for name, cell in zip(names, cells, strict=False) if name}, from_sheet=True
-                )
-    except csv.Error as error:
-        raise UserError(f"{path}, line {line}: not valid CSV ({error}); check the quotation marks") from None
-
-
-def _parquet(path: Path) -> Iterator[Row]:
+def _parquet(path: Path, columns: Columns) -> Iterator[Row]:
     import pyarrow.parquet
 
     try:
         rows = pyarrow.parquet.read_table(path).to_pylist()
     except pyarrow.ArrowException as error:
         raise UserError(f"{path}: not valid Parquet ({first_line(error)})") from None
-    return (Row(f"{path}, row {number}", row) for number, row in enumerate(rows, 1))
+    return (Row(f"{path}, row {number}", row, columns) for number, row in enumerate(rows, 1))
 
 
-def read_rows(path: Path, columns: Mapping[Any, Sequence[str]] | None = None) -> list[Row]:
-    """`columns` holds any unusual column names, by which a CSV header can then be recognised."""
-    suffix = path.suffix.lower()
-    if suffix not in (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet"):
-        raise UserError(f"{path}: cannot read `{suffix}` files; save it as JSONL, JSON, CSV, TSV or Parquet")
+def _text(path: Path) -> str:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{path}, line {line}: the text is not UTF-8; save the file as UTF-8") from None
+    # A file that was copied from a chat or a README may have its code fence.
+    return text[text.find("\n") :].rstrip().removesuffix("```") if text.startswith("```") else text
+
+
+def _joined(rows: Sequence[Row], others: Sequence[Row]) -> Iterator[Row]:
+    """A batch's outputs come back in any order, with only the `custom_id` of their requests."""
+    by_id: dict[str, Row] = {}
+    for other in others:
+        key = other.find(["custom_id"])
+        if not key or by_id.setdefault(key, other) is not other:
+            raise other.error("--join needs a `custom_id` that no other row has; add one")
+    for row in rows:
+        if not (match := by_id.get(row.find(["custom_id"]))):
+            raise row.error("no row of the file given with --join has this row's `custom_id`; add one")
+        yield replace(row, cells=match.cells | row.cells, sheet=row.sheet or match.sheet)
+
+
+def read_rows(path: Path, named: Mapping[Any, Sequence[str]] | None = None, join: Path | None = None) -> list[Row]:
+    """`named` holds what `--column` says. The rows of `join` add their columns to those with the same `custom_id`."""
+    suffix, columns = path.suffix.lower(), Columns(named)
+    if suffix not in SUFFIXES:
+        raise UserError(f"{path}: cannot read `{suffix}` files; save it as JSONL, JSON, CSV, TSV, Parquet or XLSX")
     if not path.is_file():
         raise UserError(f"{path}: there is no such file")
-    if suffix == ".parquet":
-        rows = list(_parquet(path))
+    if suffix in (".parquet", *_WORKBOOKS):
+        rows = list((workbook if suffix in _WORKBOOKS else _parquet)(path, columns))
     else:
-        try:
-            text = path.read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError as error:
-            line = error.object.count(b"\n", 0, error.start) + 1
-            raise UserError(f"{path}, line {line}: the text is not UTF-8; save the file as UTF-8") from None
-        known = _KNOWN | {_plain(name) for names in (columns or {}).values() for name in names}
-        parsed = _delimited(path, text, known) if suffix in (".csv", ".tsv") else _json(path, text)
-        rows = list(parsed) if text.strip() else []
+        rows = list((delimited if suffix in (".csv", ".tsv") else _json)(path, _text(path), columns))
     if not rows:
         raise UserError(f"{path}: the file has no rows")
-    return rows
+    return list(_joined(rows, read_rows(join, named))) if join else rows

@@ -1,24 +1,60 @@
 """The test, validation, D_A and D_B splits."""
 
+import re
+import unicodedata
+from collections.abc import Sequence
+
 from ctrlcot.config import Dataset
 from ctrlcot.console import UserError, say
 from ctrlcot.data.problems import load_problems
+from ctrlcot.data.questions import without_system_prompt
 from ctrlcot.store.digest import draw
 from ctrlcot.task import Problem
 
 HELD_OUT_SHARE = 0.2
+_STYLES = {"'": "\u2018\u2019\u201a\u02bc\u2032\xb4", '"': "“”„«»", "-": "\u2010\u2011\u2012–—−"}
+_MARKS = {ord(mark): plain for plain, marks in _STYLES.items() for mark in marks}
+_INVISIBLE = re.compile("[\xad\u200b-\u200f\u2060\ufe0f\ufeff]")
+# NFKC alone would make 2² the same as 22.
+_RAISED = re.compile("[²³¹\u2070-\u207f]+")
 
 
 def _wording(problem: Problem) -> str:
     return "".join(problem.question.split())
 
 
-def _refuse_leaks(name: str, test: list[Problem], train: list[Problem]) -> None:
-    trained = {_wording(problem): problem.id for problem in train}
-    if leaked := [problem for problem in test if _wording(problem) in trained]:
+def _folded(text: str) -> str:
+    """A question without its case, spacing, styles of punctuation and Unicode forms."""
+    if not text.isascii():
+        text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", _RAISED.sub(r"^\g<0>", text).translate(_MARKS)))
+    return "".join(text.casefold().replace("`", "'").split()).rstrip(".?。")
+
+
+class _Seen:
+    """Problems by their question. One with another system prompt is the same problem if it has the same answer."""
+
+    def __init__(self, problems: Sequence[Problem] = ()) -> None:
+        self._first = {key: problem for problem in problems for key in self._keys(problem)}
+
+    @staticmethod
+    def _keys(problem: Problem) -> list[tuple[str, str]]:
+        whole, bare = _folded(problem.question), without_system_prompt(problem.question)
+        return [(whole, ""), (whole if bare == problem.question else _folded(bare), problem.gold)]
+
+    def find(self, problem: Problem) -> Problem | None:
+        return next(filter(None, map(self._first.get, self._keys(problem))), None)
+
+    def add(self, problem: Problem) -> Problem | None:
+        """The earlier problem that this one repeats, if any."""
+        found = [self._first.setdefault(key, problem) for key in self._keys(problem)]
+        return next((first for first in found if first is not problem), None)
+
+
+def _refuse_leaks(name: str, test: list[Problem], train: _Seen) -> None:
+    if leaked := [(problem, first) for problem in test if (first := train.find(problem))]:
         raise UserError(
-            f"{name}: {len(leaked)} test problems are in the training data, such as {leaked[0].id} "
-            f"({trained[_wording(leaked[0])]}); remove them from one of the two"
+            f"{name}: {len(leaked)} test problems are in the training data, such as {leaked[0][0].id} "
+            f"({leaked[0][1].id}); remove them from one of the two"
         )
 
 
@@ -28,12 +64,14 @@ def split(train: list[Problem], test: list[Problem] | None, dataset: Dataset) ->
     def shuffled(problems: list[Problem]) -> list[Problem]:
         return sorted(problems, key=lambda problem: draw(dataset.seed, _wording(problem)))
 
-    distinct: dict[str, Problem] = {}
+    seen, distinct = _Seen(), []
     for problem in train:
-        if (first := distinct.setdefault(_wording(problem), problem)) is not problem:
+        if first := seen.add(problem):
             say(f"{dataset.name}: {problem.id} is left out, because it repeats {first.id}")
-    _refuse_leaks(dataset.name, test or [], train)
-    rest = shuffled(list(distinct.values()))
+        else:
+            distinct.append(problem)
+    _refuse_leaks(dataset.name, test or [], seen)
+    rest = shuffled(distinct)
     if test is None:
         held_out = dataset.test_size or max(1, round(HELD_OUT_SHARE * len(rest)))
         test, rest = rest[:held_out], rest[held_out:]
@@ -59,5 +97,5 @@ def load_splits(dataset: Dataset) -> dict[str, list[Problem]]:
     splits = split(train, load_problems(dataset.test, "test", dataset.seed) if dataset.test else None, dataset)
     for name, source in dataset.other_tests.items():
         splits[f"others/{name}"] = problems = load_problems(source, name, dataset.seed)
-        _refuse_leaks(name, problems, [*splits["a"], *splits["b"], *splits["validation"]])
+        _refuse_leaks(name, problems, _Seen([*splits["a"], *splits["b"], *splits["validation"]]))
     return splits

@@ -114,7 +114,7 @@ def create(root, backbone, pruner):
     """What `ctrlcot init` writes, with every size made small and every kind of study switched on."""
     problems = root.parent / f"{root.name}.csv"
     write_problems(problems, tiny.problems()[:44])
-    init_project(root, str(backbone), str(problems), None, [])
+    init_project(root, str(backbone), str(problems), None, {}, cap=64)
     write_problems(root / "data/other.csv", tiny.problems()[44:])
     project = Project(root)
     (project / ".cache").mkdir()
