@@ -96,7 +96,7 @@ class DataSource(Section):
     rows: Annotated[list[NonNegativeInt], Field(min_length=2, max_length=2)] | None = None  # the first and the last
     columns: dict[
         Literal[
-            "question", "context", "system", "choices", "solution", "level",
+            "question", "context", "system", "choices", "solution", "output", "thinking", "level", "tokens",
             "answer", "exact", "index0", "index1", "decimal_comma",
         ],
         list[str],

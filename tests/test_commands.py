@@ -254,16 +254,29 @@ def test_prune_does_only_the_rest_after_an_interruption(command, tiny_pruner, tm
 
 
 @pytest.mark.parametrize(
-    ("family", "longest", "stops", "cap"),
-    [("qwen2", 20, True, 256), ("qwen2", 300, True, 640), ("qwen2", 30, False, 2048), ("qwen3", 30, False, 8192)],
+    ("family", "longest", "cap"),
+    [
+        ("qwen2", Completion([5] * 20, True), 256),
+        ("qwen2", Completion([5] * 300, True), 640),
+        ("qwen2", Completion(list(range(600)), False), 2048),
+        ("qwen3", Completion(list(range(600)), False), 8192),
+        ("qwen2", Completion([5, 6, 7] * 200, False), 256),
+    ],
 )
-def test_the_cap_follows_the_longest_output_and_is_large_if_one_is_cut_off(
-    backbone, monkeypatch, family, longest, stops, cap
-):
-    outputs = [Completion([5] * longest, stops), *[Completion([5] * 20, True)] * 11]
+def test_the_cap_follows_the_longest_output_that_is_no_loop(backbone, monkeypatch, family, longest, cap):
+    outputs = [longest, *[Completion([5] * 20, True)] * 11]
     monkeypatch.setattr(LocalEngine, "generate", lambda _, requests: enumerate(outputs[: len(requests)]))
     lengths = measure(backbone(family), tiny.problems())
     assert (lengths.cap, lengths.budgets) == (cap, [5, 10, 15, 20, 30])
+
+
+def test_a_model_that_never_stops_is_measured_up_to_a_limit_and_gets_a_large_cap(backbone, monkeypatch):
+    def generate(_, requests):
+        assert max(request.cap for request in requests) <= 1024
+        return enumerate(Completion([5] * request.cap, False) for request in requests)
+
+    monkeypatch.setattr(LocalEngine, "generate", generate)
+    assert measure(backbone("qwen2"), tiny.problems()).cap == 2048
 
 
 def test_init_works_in_a_folder_of_data_files_and_leaves_them_alone(command, taught, tmp_path):

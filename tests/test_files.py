@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from ctrlcot.config import Dataset, DataSource
 from ctrlcot.console import UserError
 from ctrlcot.data.answers import golds_of, settled
-from ctrlcot.data.columns import parse_columns
+from ctrlcot.data.columns import ALIASES, NOTATIONS, parse_columns
 from ctrlcot.data.outputs import outputs_of
 from ctrlcot.data.problems import load_problems
 from ctrlcot.data.questions import question_of
@@ -27,6 +27,7 @@ from ctrlcot.task import Problem
 from tests.conftest import read_jsonl, write_jsonl
 
 CASES = Path(__file__).with_name("files")
+LONG = "We add the two numbers, and find \\boxed{4}"
 SIZES = Dataset(name="set", train=DataSource(synthetic=1), watch=".", validation_size=1)
 
 
@@ -173,6 +174,7 @@ def test_a_real_batch_is_joined_to_its_requests(real_data):
         ({"answer": "First add.\nThen we halve it.", "final_answer": 4}, "", [("4",)]),
         ({"answer": "We add two and two. The answer is **4**."}, "", [("4",)]),
         ({"answer": "#### Steps\nWe add both numbers.\nAnswer: 4"}, "", [("4",)]),
+        ({"reference": "4"}, "", [("4",)]),
         ({"answer": "So\n#### 5!"}, "", [("5!",)]),
         ({"answer": "The Treaty of Versailles"}, "", [("The Treaty of Versailles",)]),
         ({"answers": {"text": ["Ann", "Dr Ann"], "answer_start": [3, 0]}}, "", [("Ann", "Dr Ann")]),
@@ -211,9 +213,11 @@ def test_the_gold_answer_is_found(saved, content, options, expected):
     [
         ({"gold": 4, "final_answer": 5}, "could both be the gold answer"),
         ({"solution": "\\boxed{4}", "label": "algebra"}, "`label` (algebra) and `solution` (4)"),
+        ({"answer": 5, "reference": "4", "output": "5"}, "`answer` (5) and `reference` (4)"),
         ({"response": "\\boxed{4}", "label": True}, "could be a verdict"),
         ({"messages": chat("2+2?", "\\boxed{4}")}, "`messages` is read as the output"),
         ({"instruction": "2+2?", "output": "\\boxed{4}"}, "`output` is read as the output"),
+        ({"messages": chat("2+2?", LONG), "generations": [LONG]}, "`messages` is read as the output"),
         ({"reasoning": "\\boxed{4}", "output": "\\boxed{4}"}, "no value for `answer`"),
         ({"answer": "So she has 4 pens left."}, "no final answer is marked"),
         ({"answer": {"value": "x", "aliases": []}}, "ROLE=answer.PART"),
@@ -289,6 +293,18 @@ def test_every_output_is_read_whole(saved, row, options, expected):
 def test_a_question_or_an_output_is_never_guessed(saved, row, message):
     with pytest.raises(UserError, match=f"line 1: .*{re.escape(message)}"):
         question_of(outputs_of(*rows_of(saved(row)))[0][0])
+
+
+def test_a_rare_sentence_among_bare_answers_is_kept_with_a_warning(saved, capfd):
+    assert golds(saved([{"gold": 1}] * 20 + [{"gold": "Each room costs 240 yuan."}]))[-1] == (
+        "Each room costs 240 yuan.",
+    )
+    assert "line 21: the gold answer reads like a sentence" in capfd.readouterr().err
+
+
+def test_a_project_takes_every_role_that_the_commands_take():
+    columns = parse_columns([f"{role}=x" for role in (*ALIASES, *NOTATIONS)])
+    assert DataSource(file="a.csv", columns=columns).columns == columns
 
 
 def test_json_may_be_wrapped_or_by_column_but_may_not_repeat_a_key(saved):

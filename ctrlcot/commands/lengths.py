@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ctrlcot import task
 from ctrlcot.config import Decoding, Resources
 from ctrlcot.console import UserError, say
+from ctrlcot.engines.base import Completion
 from ctrlcot.engines.generator import Generator
 from ctrlcot.model.chat import Chat
 from ctrlcot.model.fit import require_room
@@ -18,6 +19,7 @@ _LONGEST = {"plain": 1024, "thinking": 4096}
 # The longest of twelve outputs is near the 92nd percentile, and lengths have a long tail beyond it.
 _MARGIN = 2
 _LEAST_CAP = 256
+_TAIL = 512  # tokens
 _BUDGET_SHARES = (0.1, 0.2, 0.35, 0.5, 0.75, 1, 1.5)
 
 
@@ -36,6 +38,13 @@ class Lengths(NamedTuple):
         return sorted({min(self.cap, max(5, 5 * round(share * self.typical / 5))) for share in _BUDGET_SHARES})
 
 
+def _loops(output: Completion) -> bool:
+    """Whether an output was cut off while it repeated itself, as a small model's often is. No cap would end it."""
+    tail = output.ids[-_TAIL:]
+    runs = {tuple(tail[at : at + 4]) for at in range(len(tail))}
+    return not output.stopped and len(tail) == _TAIL and len(runs) < _TAIL / 3
+
+
 def measure(chat: Chat, problems: Sequence[Problem]) -> Lengths:
     """`problems` are in random order. The longest questions join the first few, as they tend to take longest."""
     limit, decoding = _LONGEST["thinking" if chat.thinks else "plain"], Decoding()
@@ -50,6 +59,9 @@ def measure(chat: Chat, problems: Sequence[Problem]) -> Lengths:
     say(f"Measuring {len(prompts)} of the model's outputs to set the cap; --cap N skips this")
     generator = Generator.open(chat, None, decoding, Resources(), limit)
     outputs = generator.generate(prompts, [limit] * len(prompts), "Measuring")
+    if (loops := sum(map(_loops, outputs))) and any(output.stopped for output in outputs):
+        say(f"{loops} repeat themselves without end, and do not count")
+        outputs = [output for output in outputs if not _loops(output)]
     # An output that was cut off, by the limit or by the model's context, is at least that long.
     lengths = [len(output.ids) if output.stopped else limit for output in outputs]
     cap = max(_LEAST_CAP, -(-_MARGIN * max(lengths) // 64) * 64)

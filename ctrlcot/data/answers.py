@@ -9,17 +9,15 @@ from dataclasses import replace
 from datetime import date, time, timedelta
 from typing import Any, NamedTuple
 
+from ctrlcot.console import say
 from ctrlcot.data.choices import INDEXES, best_readings, choices_of, label_or_text, meanings, readings
 from ctrlcot.data.columns import plain
 from ctrlcot.data.fields import Row, blank, tidy
 from ctrlcot.data.layouts import dig, is_chat, replies, structured
-from ctrlcot.data.numbers import doubt, in_plain_digits, shows_decimal_points, with_decimal_point
-from ctrlcot.data.outputs import may_be_thinking, own_outputs, reply_of
-from ctrlcot.grading.extract import boxed_answer
+from ctrlcot.data.numbers import doubt, in_plain_digits, is_number, shows_decimal_points, with_decimal_point
+from ctrlcot.data.outputs import may_be_thinking, outputs_of, own_outputs, reply_of
+from ctrlcot.data.worked import is_prose, marked_answer, stated_answer
 
-_STATED = re.compile(r"answer(?: is\b:?| ?:)[\s*]*+([^\n]{1,40}?)[\s*.]*\Z|<answer>([^<\n]+)</answer>\Z", re.IGNORECASE)
-# In scripts without spaces, a few characters stand for a word. A LaTeX command is none.
-_WORD = re.compile(r"[\u3040-\u9fff]{2}|[\u0e00-\u0e7f]{4}|(?<![\\\w])[^\W\d_]{2,}")
 _NUMBERED_CLASS = re.compile(r"(\d\d?): ([^\W\d_]{3}\D*)")  # as in "3: Business"
 _MISSING = re.compile(r"nan|n/a|null|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
 _VERDICTS = {"0", "1", "-1", "true", "false", "correct", "incorrect", "right", "wrong"}
@@ -28,28 +26,6 @@ _VERDICTS = {"0", "1", "-1", "true", "false", "correct", "incorrect", "right", "
 class Gold(NamedTuple):
     answers: tuple[str, ...]  # Any of them is right. There are none if the solution's box is empty.
     solution: str
-
-
-def _marked(text: str) -> str | None:
-    """The answer that a worked solution marks as final. It is "" if the box is empty."""
-    if "\\boxed" in text or "\\fbox" in text:
-        return boxed_answer(text) or ""
-    _, mark, last = text.rpartition("####")
-    # With more lines after it, this is a Markdown heading. No factorial has three exclamation marks.
-    return re.sub(r"!{3,}$", "", last.strip()) if mark and "\n" not in last.strip() else None
-
-
-def _stated(text: str) -> str | None:
-    """The answer in a last line such as "The answer is 7.", if it is not a sentence in its turn."""
-    found = _STATED.search(text[-200:])
-    return answer if found and len(_WORD.findall(answer := (found[1] or found[2]).strip())) < 4 else None
-
-
-def _is_prose(text: str, reply: bool) -> bool:
-    """Whether a text is an explanation. A chat's reply usually is one, and an answer's column usually is not."""
-    words = len(_WORD.findall(text)) if len(text) > 8 else 0
-    sentence = text[-1:] in ".。" and re.search(r"\d", text)
-    return words > (4 if reply else 15) or (words > 2 and bool(sentence or "\n" in text or " = " in text))
 
 
 def answer_columns(row: Row) -> dict[str, Any]:
@@ -103,6 +79,10 @@ class _Column:
         self.points = shows_decimal_points(text for text, _ in cells)
         self.verdicts = plain(name) == "label" and all(text.lower() in _VERDICTS and not own for text, own in cells)
         self.readings = best_readings(cells)
+        # Real sets have a few answers that are a sentence. More than that makes a column of solutions.
+        self.worked = 10 * sum(
+            marked_answer(text) is not None or is_prose(text, reply=False) for text, _ in cells
+        ) > len(cells)
 
 
 def _solution(row: Row) -> tuple[str, str]:
@@ -112,18 +92,28 @@ def _solution(row: Row) -> tuple[str, str]:
     return next(((name, text) for name, text in given.items() if not may_be_thinking(row, name)), ("", ""))
 
 
+def _copies(row: Row, reply: str) -> bool:
+    return (
+        not row.solved
+        and is_prose(reply, reply=True)
+        and any(tidy(own) == reply for _, own in outputs_of(row, whole=False))
+    )
+
+
 def _from_solution(row: Row, texts: dict[str, str], graded: bool) -> tuple[str, str]:
     """The answer of a row that has only worked solutions, and the one that it is from."""
     reply = {name: tidy(row.text(name, value)) for name, value in reply_of(row).items()}
-    if graded and reply and not own_outputs(row):
-        # An output must never be graded against itself.
+    # An output must never be graded against itself. A short one may equal the reply by being right.
+    if graded and reply and (not own_outputs(row) or _copies(row, *reply.values())):
         if not texts:
             raise row.lacks("answer", f"`{next(iter(reply))}` is read as the output, so add `gold`, or add an `output`")
         reply = {}
     for name, text in (texts | reply).items():
         last = text.rpartition("</think>")[2].strip()
-        bare = last if name in reply and not _is_prose(last, reply=True) else None
-        if (found := next((own for own in (_marked(last), _stated(last), bare) if own is not None), None)) is not None:
+        bare = last if is_number(last) or (name in reply and not is_prose(last, reply=True)) else None
+        if (
+            found := next((own for own in (marked_answer(last), stated_answer(last), bare) if own is not None), None)
+        ) is not None:
             return found, text
     if name := next(iter(texts | reply), ""):
         raise row.error(
@@ -132,6 +122,16 @@ def _from_solution(row: Row, texts: dict[str, str], graded: bool) -> tuple[str, 
         )
     other = next(iter(own_outputs(row)), "") if not graded else ""
     raise row.lacks("answer", other and f"if `{other}` holds the right answer, give --column answer={other}")
+
+
+def _rival(row: Row, found: dict[str, list[set[str]]], solution: str, graded: bool) -> str | None:
+    """A solution's own answer, where the answer's column could be a class, a verdict or a model's answer."""
+    final = in_plain_digits(marked_answer(solution) or (solution if is_number(solution) else ""))
+    if [*map(plain, found)] == ["label"]:
+        return final
+    # A solution's box is often dressed up, so only two plain numbers can be said to differ.
+    numbers = is_number(final) and all(is_number(own) for answers in found.values() for own in answers[0])
+    return final if graded and numbers and not row.solved else None
 
 
 def _agreed(row: Row, found: dict[str, list[set[str]]]) -> list[str]:
@@ -164,10 +164,13 @@ def _gold(
     for name, texts in given.items():
         column, text = columns[name], texts[0]
         if row.columns.notation != "exact" and not readings(text, choices):
-            final = _marked(text)
-            if final is not None or _is_prose(text, reply=False):
+            final = marked_answer(text)
+            prose = final is None and is_prose(text, reply=False)
+            if prose and not (column.worked or stated_answer(text)):
+                say(f"{row.where}: the gold answer reads like a sentence, and an output must match all of it")
+            elif prose or final is not None:
                 worked, solution = {name: tidy(text)} | worked, solution or tidy(text)
-                if final := final or _stated(text):
+                if final := final or stated_answer(text):
                     found[name] = [{label_or_text(_bare(row, "", final, True), choices)}]
                 continue
         if column.verdicts and len(given) == 1 and not (row.solved or "answer" in row.columns.named):
@@ -176,9 +179,8 @@ def _gold(
             meanings(row, own, choices, column.readings) if choices else {_bare(row, name, own, column.points)}
             for own in texts
         ]
-    # A `label` can be anything, such as a class or a verdict, so a solution's own answer must bear it out.
-    if [*map(plain, found)] == ["label"] and "answer" not in row.columns.named and (final := _marked(solution)):
-        found[source] = [{label_or_text(in_plain_digits(final), choices)}]
+    if found and source and "answer" not in row.columns.named and (final := _rival(row, found, solution, graded)):
+        found[source] = [{label_or_text(final, choices)}]
     if not found:
         final, text = _from_solution(row, worked, graded)
         if not final:
@@ -203,21 +205,25 @@ def _refuse_verdict(row: Row, name: str, solution: str) -> None:
 
 def settled(rows: Sequence[Row]) -> list[Row]:
     """The rows with their answers as JSON holds them. In a result, nothing would show that `2,375` was a sheet's."""
-    given = [row.values("answer") if row.sheet and not choices_of(row) else {} for row in rows]
-    points = shows_decimal_points(str(value) for own in given for value in own.values())
+    given = [row.values("answer") if row.sheet else {} for row in rows]
+    given = [
+        {name: cell for name, cell in own.items() if isinstance(cell, str) and not cell.isdecimal()} for own in given
+    ]
+    points = shows_decimal_points(cell.strip() for own in given for cell in own.values())
 
     def value(row: Row, name: str, cell: str) -> Any:
-        if (texts := _alternatives(row, name, cell)) != [cell.strip()]:
-            return texts
-        commas = row.columns.notation == "decimal_comma" and with_decimal_point(cell) != cell
-        if not (commas or doubt(cell, row.sheet, points)) or row.columns.notation in ("exact", *INDEXES):
+        if (texts := _alternatives(row, name, cell)) != [text := cell.strip()]:
+            return cell if is_chat(structured(cell)) else texts
+        commas = row.columns.notation == "decimal_comma" and with_decimal_point(text) != text
+        if not (commas or doubt(text, row.sheet, points)) or row.columns.notation == "exact" or choices_of(row):
             return cell
+        answer = _bare(row, name, text, points)
         with suppress(ValueError):
-            return json.loads(_bare(row, name, cell, points))
-        return _bare(row, name, cell, points)
+            return json.loads(answer)
+        return answer
 
     def cells(row: Row, own: dict[str, Any]) -> dict[str, Any]:
-        names = {plain(name) for name, cell in own.items() if isinstance(cell, str)}
+        names = set(map(plain, own))
         return {key: value(row, key, cell) if plain(key) in names else cell for key, cell in row.cells.items()}
 
     return [replace(row, cells=cells(row, own)) if own else row for row, own in zip(rows, given, strict=True)]

@@ -66,6 +66,8 @@ def choices_of(row: Row) -> dict[str, str]:
     else:
         columns = _option_columns(tuple(row.cells))
         options = {letter: row.cells[key] for letter, key in zip(ascii_uppercase, columns, strict=False)}
+    if not options:
+        return {}
     texts = {str(label).upper(): tidy(row.text("choices", text)) for label, text in options.items() if not blank(text)}
     # Options may bring their own letters, as in "A)21".
     own = {label: _LABEL.match(text) for label, text in texts.items()}
@@ -82,10 +84,9 @@ def readings(answer: str, choices: dict[str, str]) -> dict[str, str]:
     match = _LABELLED.fullmatch(text)
     if match and (label := match[1].upper()) in choices and match[2] in (None, "", choices[label]):
         found["label"] = label
-    texts = [in_plain_digits(own) for own in choices.values()]
-    for fold in (str, str.casefold):
-        if len(same := [label for label, own in zip(labels, texts, strict=True) if fold(own) == fold(text)]) == 1:
-            found.setdefault("exact", same[0])
+    same = [label for label, own in choices.items() if in_plain_digits(own).casefold() == text.casefold()]
+    if len(same := [label for label in same if choices[label] == answer] or same) == 1:
+        found["exact"] = same[0]
     for reading, first in INDEXES.items() if text.isdecimal() and len(text) < 3 else ():
         if 0 <= int(text) - first < len(labels):
             found[reading] = labels[int(text) - first]

@@ -38,6 +38,11 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name.lower())
 
 
+@lru_cache(maxsize=256)
+def by_plain_name(keys: tuple[str, ...]) -> dict[str, str]:
+    return {plain(key): key for key in keys}
+
+
 def parse_columns(options: Sequence[str]) -> dict[str, list[str]]:
     """What the `--column` options say. `ROLE=`, with no name, says that no column has that role."""
     named: dict[str, list[str]] = {}

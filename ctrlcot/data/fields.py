@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from ctrlcot.console import UserError
-from ctrlcot.data.columns import Columns, plain
+from ctrlcot.data.columns import Columns, by_plain_name, plain
 from ctrlcot.data.layouts import dig, implied
 
 # Half of an emoji, which a tool that counts in UTF-16 has cut. JSON can hold one, but no tokenizer takes it.
@@ -18,7 +18,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def blank(value: Any) -> bool:
-    return value is None or value != value or value == [] or (isinstance(value, str) and not value.strip())
+    return not value.strip() if isinstance(value, str) else value is None or value != value or value == []
 
 
 def tidy(text: str) -> str:
@@ -63,10 +63,12 @@ class Row:
 
     def values(self, role: str) -> dict[str, Any]:
         """Those of them that are not blank or, if there is none, what the row's layout implies."""
-        found = {name: value for name, value in self.given(role).items() if not blank(value)}
-        if found or role in self.columns.named or role not in self.implied:
-            return found
-        return {role: self.implied[role]}
+        named = role in self.columns.named
+        if named or self.roles[role]:
+            found = {name: value for name, value in self.given(role).items() if not blank(value)}
+            if found or named:
+                return found
+        return {role: self.implied[role]} if role in self.implied else {}
 
     def text(self, name: str, value: Any) -> str:
         if isinstance(value, str):
@@ -83,8 +85,8 @@ class Row:
 
     def find(self, names: Sequence[str]) -> str:
         """The text under the first of these names, in any letter case, or ""."""
-        found = (key for name in names for key in self.cells if plain(key) == plain(name))
-        return next((self.text(key, self.cells[key]) for key in found), "")
+        keys = by_plain_name(tuple(self.cells))
+        return next((self.text(name, self.cells[keys[plain(name)]]) for name in names if plain(name) in keys), "")
 
     def need(self, role: str) -> str:
         for name, value in self.given(role).items():

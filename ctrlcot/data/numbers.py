@@ -14,9 +14,15 @@ _COMMA = re.compile(_UNIT % rf"\d+,\d+|{_GROUPED % '[. ]'}(?:,\d+)?")
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 
 
+def is_number(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text))
+
+
 def in_plain_digits(text: str) -> str:
     """1.25E+03, 1,250, 01250 and 1250.0 are one answer, in any script, and the model must be shown it as one."""
-    number = _THIN_SPACE.sub("", text).replace("−", "-").replace("–", "-")
+    if text.isascii() and text.isdigit():
+        return text.lstrip("0") or "0"
+    number = text if text.isascii() else _THIN_SPACE.sub("", text).replace("−", "-").replace("–", "-")
     if not _NUMBER.fullmatch(number):
         return text
     return re.sub(r"\.0+$", "", format(Decimal(number.replace(",", "")), "f"))
@@ -30,11 +36,13 @@ def with_decimal_point(text: str) -> str:
 
 def shows_decimal_points(texts: Iterable[str]) -> bool:
     """Whether any of a column's numbers can only be read with a decimal point, as 3.5 and 1,234,567 can."""
-    return any(_POINT.fullmatch(text) and not _EITHER_WAY.fullmatch(text) for text in texts)
+    return any(_POINT.fullmatch(text) and not _EITHER_WAY.fullmatch(text) for text in texts if not text.isdecimal())
 
 
 def doubt(text: str, delimiter: str, points: bool) -> str | None:
     """What else a spreadsheet's cell could mean. `points` says that its column is known to have decimal points."""
+    if text.isdecimal():
+        return None
     number = text.replace("−", "-")
     if either := _EITHER_WAY.fullmatch(number):
         # Where the comma is the decimal mark, spreadsheets put semicolons or tabs between cells.
