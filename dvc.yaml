@@ -17,9 +17,9 @@ stages:
     foreach: ${experiment.runs}
     do:
       cmd: stages/harness/run inputs:backbone ${key}
-      deps: ["${item.backbone.watch}", stages/inputs.py, *data, *grading,
+      deps: ["${item.backbone.watch}", graders, stages/inputs.py, *data, *grading,
         *harness, *requirements, *init, *config, *console, *task, *store, *model]
-      params: ["experiment.runs.${key}.backbone", "experiment.runs.${key}.decoding"]
+      params: ["experiment.runs.${key}.backbone", "experiment.runs.${key}.task", "experiment.runs.${key}.decoding"]
       outs: ["artifacts/backbone/${key}"]
   lpd_data:
     cmd: stages/harness/run inputs:data lpd
@@ -29,9 +29,9 @@ stages:
     outs: [artifacts/data/lpd]
   lpd_backbone:
     cmd: stages/harness/run inputs:backbone lpd
-    deps: ["${experiment.lpd.backbone.watch}", stages/inputs.py, *data, *grading, *harness, *requirements, *init, *config, *console, *task,
+    deps: ["${experiment.lpd.backbone.watch}", graders, stages/inputs.py, *data, *grading, *harness, *requirements, *init, *config, *console, *task,
       *store, *model]
-    params: [experiment.lpd.backbone, experiment.lpd.decoding]
+    params: [experiment.lpd.backbone, experiment.lpd.task, experiment.lpd.decoding]
     outs: [artifacts/backbone/lpd]
   stock_pruner:
     cmd: stages/harness/run inputs:stock_pruner lpd
@@ -48,14 +48,12 @@ stages:
       &pruning ctrlcot/pruning, *harness, *requirements, *init, *config, *console, *task, *store, *model]
     params: [experiment.lpd.decoding, experiment.lpd.cap, experiment.lpd.samples]
     outs: [artifacts/teacher_traces/lpd: &kept {persist: true}]
-
   labels:
     cmd: stages/harness/run lpd:labels lpd
     deps: [artifacts/teacher_traces/lpd/traces.jsonl, &stock artifacts/stock_pruner/lpd/model.json, stages/lpd.py, *ctrlcot, *lab, *kit,
       *engines, *grading, *pruning, *harness, *requirements, *init, *config, *console, *task, *store, *model]
     params: [experiment.lpd.teacher]
     outs: [artifacts/labels/lpd: *kept]
-
   train_pruner:
     cmd: stages/harness/run lpd:train_pruner lpd
     deps: [artifacts/labels/lpd/labels.jsonl, *stock, stages/lpd.py, *ctrlcot, *lab, *kit, *engines, *grading, *pruning,
@@ -152,7 +150,7 @@ stages:
   eval_bfr:
     matrix: *runs
     cmd: stages/harness/run paper:eval_bfr ${item.run}
-    deps: [*backbone, *test, &bfr "artifacts/train_bfr/${item.run}/adapter", stages/paper.py, *ctrlcot, *lab, *kit, *engines, *grading,
+    deps: [*backbone, *test, *validation, &bfr "artifacts/train_bfr/${item.run}/adapter", stages/paper.py, *ctrlcot, *lab, *kit, *engines, *grading,
       *harness, *requirements, *init, *config, *console, *task, *store, *model]
     params: [*decoding, *cap]
     outs: ["artifacts/eval_bfr/${item.run}": *kept]
@@ -208,8 +206,9 @@ stages:
   grade:
     matrix: *runs
     cmd: stages/harness/run rows:grade ${item.run}
-    deps: [&answers "artifacts/answer/${item.run}", "artifacts/eval_bcr/${item.run}", "artifacts/eval_bfr/${item.run}",
-      stages/rows.py, *lab, *kit, *engines, *grading, *harness, *requirements, *init, *config, *console, *task, *store, *model]
+    deps: [&answers "artifacts/answer/${item.run}", "artifacts/eval_bcr/${item.run}", "artifacts/eval_bfr/${item.run}", *backbone, *own_lengths,
+      "artifacts/own_traces/${item.run}/thinking_off.jsonl", stages/rows.py, *lab, *kit, *engines, *grading, *harness, *requirements, *init,
+      *config, *console, *task, *store, *model]
     params: [experiment.methods]
     outs: ["artifacts/grade/${item.run}"]
 
@@ -293,7 +292,7 @@ stages:
   # ---- Tables, figures and the page ----
   table1:
     cmd: stages/harness/run tables:table1
-    deps: [artifacts/grade, stages/tables.py, &report ctrlcot/report, &words ctrlcot/pruning/words.py, &steps ctrlcot/grading/steps.py,
+    deps: [artifacts/grade, stages/tables.py, &report ctrlcot/report, &words ctrlcot/pruning/words.py, *grading,
       *harness, *requirements, *init, *config, *console, *task, *store, *model]
     params: [experiment]
     outs: [artifacts/table1/all, metrics/table1.md: &plain {cache: false}, metrics/table1.csv: *plain, metrics/table1.tex: *plain,
@@ -304,7 +303,7 @@ stages:
     foreach: {table2: ablations, table7: mild, table8: strong, seeds_table: seeds, transfer_table: transfer}
     do:
       cmd: stages/harness/run tables:${key}
-      deps: [artifacts/grade, "artifacts/${item}", stages/tables.py, *report, *words, *steps,
+      deps: [artifacts/grade, "artifacts/${item}", stages/tables.py, *report, *words, *grading,
         *harness, *requirements, *init, *config, *console, *task, *store, *model]
       params: [experiment]
       outs: ["artifacts/${key}/all", "metrics/${key}.md": *plain, "metrics/${key}.csv": *plain, "metrics/${key}.tex": *plain,
@@ -312,7 +311,7 @@ stages:
 
   table3:
     cmd: stages/harness/run tables:table3
-    deps: [artifacts/hra, stages/tables.py, *report, *words, *steps, *harness, *requirements, *init, *config, *console, *task, *store,
+    deps: [artifacts/hra, stages/tables.py, *report, *words, *grading, *harness, *requirements, *init, *config, *console, *task, *store,
       *model]
     params: [experiment]
     outs: [artifacts/table3/all, metrics/table3.md: *plain, metrics/table3.csv: *plain, metrics/table3.tex: *plain,
@@ -320,14 +319,14 @@ stages:
 
   table6:
     cmd: stages/harness/run tables:table6
-    deps: [artifacts/train_mcg, artifacts/train_bcr, artifacts/train_bfr, artifacts/train, stages/tables.py, *report, *words, *steps,
+    deps: [artifacts/train_mcg, artifacts/train_bcr, artifacts/train_bfr, artifacts/train, stages/tables.py, *report, *words, *grading,
       *harness, *requirements, *init, *config, *console, *task, *store, *model]
     params: [experiment]
     outs: [artifacts/table6/all, report/table6.md: *plain, report/table6.csv: *plain, report/table6.tex: *plain]
 
   plus_table:
     cmd: stages/harness/run tables:plus_table
-    deps: [artifacts/grade, artifacts/controls, stages/tables.py, *report, *words, *steps, *harness, *requirements, *init, *config, *console,
+    deps: [artifacts/grade, artifacts/controls, stages/tables.py, *report, *words, *grading, *harness, *requirements, *init, *config, *console,
       *task, *store, *model]
     params: [experiment]
     outs: [artifacts/plus_table/all, metrics/plus_table.md: *plain, metrics/plus_table.csv: *plain, metrics/plus_table.tex: *plain,
@@ -336,14 +335,14 @@ stages:
   diagnostics:
     cmd: stages/harness/run tables:diagnostics
     deps: [artifacts/hra, artifacts/dag, artifacts/own_traces, artifacts/spectrum, artifacts/retention, artifacts/recover, stages/tables.py,
-      *report, *words, *steps, *harness, *requirements, *init, *config, *console, *task, *store, *model]
+      *report, *words, *grading, *harness, *requirements, *init, *config, *console, *task, *store, *model]
     params: [experiment]
     outs: [artifacts/diagnostics/all, metrics/diagnostics.md: *plain, metrics/diagnostics.csv: *plain, metrics/diagnostics.tex: *plain]
 
   figures:
     cmd: stages/harness/run page:figures
     deps: [artifacts/grade, artifacts/mild, artifacts/strong, artifacts/min_ratios, artifacts/spectrum, stages/page.py, stages/tables.py,
-      *report, *pruning, *steps, *harness, *requirements, *init, *config, *console, *task, *store, *model]
+      *report, *pruning, *grading, *harness, *requirements, *init, *config, *console, *task, *store, *model]
     params: [experiment]
     outs: [artifacts/figures/all, report/figures]
     plots: [metrics/plots/figure1.csv: &curve {cache: false, template: ctrlcot/report/plot.json, x: tokens, y: accuracy},
@@ -356,7 +355,7 @@ stages:
       artifacts/transfer_table, artifacts/plus_table, artifacts/diagnostics, artifacts/figures, artifacts/grade, artifacts/teacher_traces,
       artifacts/labels, artifacts/train_pruner, artifacts/own_traces, artifacts/hra, artifacts/prune, artifacts/train_mcg, artifacts/dag,
       artifacts/train_bcr, artifacts/eval_bcr, artifacts/bfr_data, artifacts/train_bfr, artifacts/eval_bfr, artifacts/train,
-      artifacts/answer, stages/page.py, stages/tables.py, *report, *pruning, *steps, *harness, *requirements, *init, *config, *console,
+      artifacts/answer, stages/page.py, stages/tables.py, *report, *pruning, *grading, *harness, *requirements, *init, *config, *console,
       *task, *store, *model]
     params: [experiment]
     outs: [artifacts/report/all, report/index.html: *plain]

@@ -78,10 +78,12 @@ catalogue:
 
   plus: &plus {formula_safe: true, check_steps: true, answer_blind: false, best_of: 1, working: true, countdown: true}
 
+  task: &task {thinking: null, grader: null}  # The paper's prompts. docs/tasks.md has the other keys.
   decoding: &decoding {engine: auto, dtype: auto}
 
   runs:
     paper: &run
+      task: *task
       decoding: *decoding
       recipe: *paper-recipe
       seed: 42
@@ -109,6 +111,7 @@ catalogue:
 
   lpd:
     paper: &lpd  # Appendix C
+      task: *task
       backbone: *qwen14b
       dataset: *math
       decoding: *decoding

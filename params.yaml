@@ -4,6 +4,7 @@ experiment:
   name: demo
   note: A demonstration on synthetic data with a 135M model. It is not a result about the method.
   lpd:
+    task: {thinking: null, grader: null}
     backbone: {watch: stages/nothing-on-disk, model: HuggingFaceTB/SmolLM2-135M-Instruct, revision: main}
     dataset:
       watch: stages/nothing-on-disk
@@ -21,6 +22,7 @@ experiment:
     schedule: {learning_rate: 5e-05, scheduler: constant, warmup_ratio: 0.0, epochs: 2, samples_per_step: 4}
   runs:
     demo:
+      task: {thinking: null, grader: null}
       decoding: {engine: auto, dtype: auto}
       recipe: {rank: 8, alpha: 16, learning_rate: 0.001, scheduler: cosine, warmup_ratio: 0.1, epochs: 3, samples_per_step: 2, max_length: 4096, group_by_problem: true}
       seed: 42
@@ -83,4 +85,4 @@ resources:
   launcher: ''
   report_to: []
 
-selected: '3262569a63527f9a5331689a53043204'
+selected: 'efd22f43c252ccca7e0183176d28cc11'

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ctrlcot import task
-from ctrlcot.config import PARAMS, Decoding, Resources, load_params, validated
+from ctrlcot.config import PARAMS, Decoding, Resources, Task, chosen_decoding, load_params, validated
 from ctrlcot.console import UserError
 from ctrlcot.engines.generator import Generator
 from ctrlcot.grading import grader
@@ -21,22 +21,25 @@ from ctrlcot.model.pinning import trained
 from ctrlcot.pruning import pruner
 from ctrlcot.store.cache import Cache
 from ctrlcot.store.files import read_json
-from ctrlcot.store.project import ARTIFACTS, CALIBRATION, EXPORT_NOTE, LPD, made, reasoner_folder
+from ctrlcot.store.project import ARTIFACTS, CALIBRATION, EXPORT_FORMAT, EXPORT_NOTE, LPD, made, reasoner_folder
 from ctrlcot.store.records import NO_STRENGTH
 from ctrlcot.task import Problem
 
 __all__ = ["Pruner", "Reasoner", "Solution", "UserError", "grade"]
 
-DEFAULT_CAP = 1024
+# The least that an output is allowed by default. A run or an export whose own cap is higher has that.
+_CAP, _THINKING_CAP = 1024, 8192
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Solution:
-    output: str
-    tokens: int  # of the reasoning, before the answer line
+    output: str  # all of it, with any thinking inside <think> tags, however the model marks it
+    tokens: int  # of the reasoning: the thinking, or else all before the answer line
     total_tokens: int
     stop: str  # "end"; "limit" if the budget closed its reasoning; "cap" if `max_new_tokens` cut it off
+    thinking: str | None = None
+    reply: str = ""  # the output without the thinking
 
 
 def _many(name: str, texts: Sequence[T]) -> Sequence[T]:
@@ -53,13 +56,14 @@ class Reasoner:
     """A backbone with the adapters of a run or an export, or any chat model as it is."""
 
     def __init__(
-        self, model: Model, adapters: dict[str, Path | None], decoding: Decoding, resources: Resources,
-        calibration: Calibration | None = None, cache: Cache | None = None,
+        self, chat: Chat, adapters: dict[str, Path | None], decoding: Decoding, resources: Resources,
+        calibration: Calibration | None = None, cache: Cache | None = None, cap: int = 0,
     ) -> None:  # fmt: skip
         """`adapters` holds the kinds, "bcr" and "bfr", that can be asked for. None means the model itself."""
-        self._chat, self._adapters, self._decoding, self._resources = Chat(model), adapters, decoding, resources
-        self._calibration, self._cache = calibration, cache
+        self._chat, self._adapters, self._decoding, self._resources = chat, adapters, decoding, resources
+        self._calibration, self._cache, self._cap = calibration, cache, cap
         self._open: tuple[Path | None, Generator] | None = None
+        self.budget: int | None = None  # An export's own, for when none is given.
 
     @classmethod
     def load(
@@ -72,50 +76,66 @@ class Reasoner:
         engine: str | None = None,
         base_url: str | None = None,
         cache: str | PathLike[str] | None = None,
+        thinking: bool | None = None,
+        dtype: str | None = None,
+        temperature: float | None = None,
+        seed: int | None = None,
     ) -> "Reasoner":
         """Give `model`, which is a hub id, a model's folder or an export, or `run`, a trained run of `project`.
 
-        `cache` is a folder that keeps each output as it is finished. With one, vLLM runs in a spawned process,
-        so a script then needs `if __name__ == "__main__":`.
+        `cache` is a folder that keeps each output as it is finished. The other options replace what a run or an
+        export was made with. A `temperature` above 0 or a `seed` makes the outputs sampled.
         """
         if (model is None) == (run is None):
             raise UserError("give either a run (--run) or a model (--model)")
         root, adapters = Path(project), dict[str, Path | None](bfr=None)
         if plus and not run:
             raise UserError("--plus chooses among a run's reasoners; give --run")
-        settings, resources, stored = {}, Resources(), None
+        settings, resources, stored, cap, budget = {}, Resources(), None, 0, None
         if run:
-            backbone, params = trained(run, root)
             kinds = {"bcr": "plus"} if plus else {"bcr": "bcr", "bfr": "bfr"}
+            chat, params = trained(run, root, current=list(kinds.values()))
             adapters = {kind: root / reasoner_folder(run, own) / "adapter" for kind, own in kinds.items()}
             if plus:
                 remedy = "list `plus` under controls, and run `make plus_table`"
                 stored = read_json(made(root / reasoner_folder(run, "plus") / CALIBRATION, remedy))
-            settings = params.get(f"experiment.runs.{run}.decoding", {})
+            settings, cap = (
+                params.get(f"experiment.runs.{run}.decoding", {}),
+                params.get(f"experiment.runs.{run}.cap", 0),
+            )
             resources = load_params(root / PARAMS).resources
         elif (note := Path(str(model), EXPORT_NOTE)).exists():
-            exported = read_json(note)
+            if (exported := read_json(note))["format"] > EXPORT_FORMAT:
+                raise UserError(f"{model} was exported by a later release of ctrlcot; upgrade this one")
             merged = not note.with_name("adapter_config.json").exists()
             backbone = Model(str(model)) if merged else Model(exported["model"], exported["revision"])
+            chat = Chat(backbone, validated(Task, exported.get("task", {}), note))
             adapters = {exported["reasoner"]: None if merged else note.parent}
-            stored = exported["calibration"]
+            stored, cap, budget = exported["calibration"], exported.get("cap", 0), exported.get("budget")
             # What was measured in float32 stays in it: merged weights would lose their update in bfloat16.
-            settings = {"dtype": "float32"} if exported.get("dtype") == "float32" else {}
+            settings = exported.get("sampling", {}) | (
+                {"dtype": "float32"} if exported.get("dtype") == "float32" else {}
+            )
         else:
-            backbone = Model(str(model))
+            chat = Chat(Model(str(model)))
+        if thinking is not None:
+            chat = Chat(chat.model, chat.task.model_copy(update={"thinking": thinking}))
         given = {"engine": engine or ("openai" if base_url else None), "base_url": base_url}
-        decoding = validated(Decoding, settings | {key: value for key, value in given.items() if value}, "the options")
-        return cls(backbone, adapters, decoding, resources, Calibration.read(stored) if stored else None, _cache(cache))
+        settings |= {key: value for key, value in given.items() if value} | chosen_decoding(dtype, temperature, seed)
+        decoding, calibration = validated(Decoding, settings, "the options"), stored and Calibration.read(stored)
+        reasoner = cls(chat, adapters, decoding, resources, calibration or None, _cache(cache), cap)
+        reasoner.budget = budget
+        return reasoner
 
     def solve(
-        self, questions: Sequence[str], budget: int | None = None, max_new_tokens: int = DEFAULT_CAP, limit: bool = True
+        self, questions: Sequence[str], budget: int | None = None, max_new_tokens: int | None = None, limit: bool = True
     ) -> list[Solution]:
         """With a budget, the Budget-Controlled Reasoner answers. Without one, the Budget-Free Reasoner does.
 
         No solution reasons past the budget, unless `limit` is False. A model that was not trained to
         follow a budget is not told of it, and only meets the limit.
         """
-        if budget is not None and budget < 1:
+        if (budget := self.budget if budget is None else budget) is not None and budget < 1:
             raise UserError(f"a budget must be at least 1, not {budget}")
         kind = "bcr" if budget and "bcr" in self._adapters else "bfr"
         if kind not in self._adapters:
@@ -127,30 +147,32 @@ class Reasoner:
             budgeted(text, budget) if budget and kind == "bcr" else task.plain(text)
             for text in _many("questions", questions)
         ]
-        jobs = [Job(Problem("", "", ""), NO_STRENGTH, prompt, max_new_tokens) for prompt in asked]
-        generator = self._generator(self._adapters[kind], max_new_tokens)
+        cap = self._capped(max_new_tokens, budget or 0)
+        jobs = [Job(Problem("", "", ""), NO_STRENGTH, prompt, cap) for prompt in asked]
+        generator = self._generator(self._adapters[kind], cap)
         if budget and limit:
             traces = write_within(generator, "Solving", jobs, [budget] * len(jobs))
         else:
             traces = write(generator, "Solving", jobs)
-        return [Solution(trace.output, trace.tokens, trace.total_tokens, trace.stop) for trace in traces]
+        return [Solution(t.text, t.tokens, t.total_tokens, t.stop, t.thinking, t.output) for t in traces]
 
     def recover(
-        self, questions: Sequence[str], compressed: Sequence[str], max_new_tokens: int = DEFAULT_CAP
+        self, questions: Sequence[str], compressed: Sequence[str], max_new_tokens: int | None = None
     ) -> list[tuple[str, bool]]:
         """The backbone's full form of each compressed trace, and whether it ends on the same answer."""
-        backbone = self._generator(None, max_new_tokens)
-        traces = recover(backbone, _many("questions", questions), _many("compressed", compressed), max_new_tokens)
+        backbone = self._generator(None, cap := self._capped(max_new_tokens))
+        traces = recover(backbone, _many("questions", questions), _many("compressed", compressed), cap)
         return [(trace.output, bool(trace.correct)) for trace in traces]
 
+    def _capped(self, given: int | None, budget: int = 0) -> int:
+        if given is not None and given < 1:
+            raise UserError(f"max_new_tokens must be at least 1, not {given}")
+        return given or max(self._cap, _THINKING_CAP if self._chat.thinks else _CAP, 2 * budget)
+
     def _generator(self, adapter: Path | None, cap: int) -> Generator:
-        if cap < 1:
-            raise UserError(f"max_new_tokens must be at least 1, not {cap}")
         if adapter:
             made(adapter, "run `make train`")
         if not self._open or self._open[0] != adapter:
-            if self._open:
-                self._open[1].release()
             generator = Generator.open(self._chat, adapter, self._decoding, self._resources, cap, self._cache)
             self._open = adapter, generator
         return self._open[1]

@@ -19,8 +19,10 @@ from pydantic import (
 from ruamel.yaml import YAML, YAMLError
 
 from ctrlcot.console import UserError
+from ctrlcot.task import ANSWER, ANSWER_FORMAT, INSTRUCTION, SYSTEM, AnswerLine
 
 PARAMS = Path("params.yaml")
+GRADERS = Path("graders")
 TEMPERATURE = 0.7
 VLLM_RANKS = (8, 16, 32, 64, 128, 256)  # of the adapters that both stacks' vLLM can serve
 T = TypeVar("T")
@@ -155,6 +157,7 @@ class Decoding(Section):
     engine: EngineName = "auto"
     dtype: Dtype = "auto"
     temperature: Annotated[float, Field(ge=0.01, le=2)] = TEMPERATURE
+    seed: NonNegativeInt | None = None  # With one, outputs that would be greedy are sampled.
     base_url: str | None = None
     served_model: str | None = None
 
@@ -163,6 +166,51 @@ class Decoding(Section):
         if self.engine == "openai" and not self.base_url:
             raise ValueError("the `openai` engine needs a server; set `base_url`")
         return self
+
+
+def chosen_decoding(dtype: str | None, temperature: float | None, seed: int | None) -> dict[str, Any]:
+    """The keys that a command's options set. A temperature of 0 is greedy, and any other one samples."""
+    keys: dict[str, Any] = {"dtype": dtype} if dtype else {}
+    if temperature == 0:
+        return keys | {"seed": None}
+    return (
+        keys
+        | ({"temperature": temperature, "seed": 0} if temperature else {})
+        | ({} if seed is None else {"seed": seed})
+    )
+
+
+class Task(Section):
+    """What is particular to the problems. The defaults are the paper's."""
+
+    system: str = SYSTEM
+    instruction: str | None = None
+    answer_format: str = ANSWER_FORMAT
+    thinking: bool | None = None  # None leaves it to the model's template.
+    grader: Slug | None = None
+
+    @model_validator(mode="after")
+    def _has_answer(self) -> Self:
+        if self.answer_format.count(ANSWER) != 1 or "\n" in self.answer_format or not self.answer_line.label:
+            raise ValueError(f"answer_format is one line, with a label and then {ANSWER}, as in `Answer: {ANSWER}`")
+        return self
+
+    @property
+    def answer_line(self) -> AnswerLine:
+        return AnswerLine(self.answer_format)
+
+    @property
+    def asking(self) -> str:
+        """The instruction. Unless one is given, it asks for the answer's format."""
+        if self.instruction is not None:
+            return self.instruction
+        line = self.answer_format.replace(ANSWER, "...")
+        return (
+            INSTRUCTION if self.answer_format == ANSWER_FORMAT else f"Please reason step by step, and end with: {line}"
+        )
+
+
+PAPERS_TASK = Task()
 
 
 class LlmLingua(Section):
@@ -193,6 +241,7 @@ class Run(Section):
 
     backbone: ModelSource
     dataset: Dataset
+    task: Task
     decoding: Decoding
     recipe: Recipe
     seed: int
@@ -236,6 +285,7 @@ class Lpd(Section):
 
     backbone: ModelSource
     dataset: Dataset
+    task: Task
     decoding: Decoding
     seed: int
     cap: PositiveInt
@@ -268,6 +318,7 @@ class Experiment(Section):
     lpd: Lpd
     runs: Annotated[dict[Slug, Run], Field(min_length=1)]
     methods: Methods
+    allowed_loss: Annotated[float, Field(ge=0, le=100)] = 2  # points of accuracy, for the recommendation
     ablations: Study[Literal["hra", "lpd", "dag"]]
     min_ratios: Study[Annotated[float, Field(gt=0, le=1)]]
     seeds: Study[int]

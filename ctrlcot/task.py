@@ -10,8 +10,8 @@ import regex
 
 SYSTEM = "You are a helpful assistant."
 INSTRUCTION = "Please reason step by step, and put your final answer within \\boxed{}."
-ANSWER_MARK = "\n\nThe final answer is:"
-ANSWER_OPENING = f"{ANSWER_MARK} $\\boxed{{"
+ANSWER = "{answer}"  # Where an answer format has the answer.
+ANSWER_FORMAT = "The final answer is: $\\boxed{{answer}}$"
 
 ULTRA_CONCISE = "Ultra-Concise"
 _BRIEF = "Your output should be as brief and concise as possible. "
@@ -36,29 +36,43 @@ class Problem:
 
 @dataclass(frozen=True)
 class Prompt:
-    """A user turn. `text` is always plain text; in `tag`, which we write, special tokens are live."""
+    """A user turn. `text` is always plain text; in `tag`, which we write, special tokens are live.
+
+    Prompts are written with the paper's instruction. A task that has another gets its own in that place.
+    """
 
     text: str
     tag: str = ""
     start: str = ""  # plain text with which the reply is made to begin
+    may_think: bool = True  # If not, a thinking model is asked with its thinking off.
+
+
+def rows_system(system: str) -> str:
+    """A system prompt that a single problem has, as it stands before that problem's question."""
+    return f"Instructions:\n{system}\n\nTask:\n"
 
 
 def plain(question: str, tag: str = "") -> Prompt:
     return Prompt(f"{INSTRUCTION}\n{question}", tag)
 
 
-def tier(problem: Problem, name: str, blind: bool = False) -> Prompt:
-    """π_t of Eq. 2, which shows the answer unless it is `blind`, or π_u of Eq. 3, which shows the reference trace."""
+def tier(problem: Problem, name: str, blind: bool = False, mathematical: bool = True) -> Prompt:
+    """π_t of Eq. 2, which shows the answer unless it is `blind`, or π_u of Eq. 3, which shows the reference trace.
+
+    Thinking is off, since a model would think about these requirements, and about the answer that it was shown.
+    """
+    expert, kind = ("a mathematics expert", "mathematical problem") if mathematical else ("an expert", "problem")
     if name == ULTRA_CONCISE:
-        task = "a reasoning text related to a mathematical problem. You need to rephrase the text"
+        task = f"a reasoning text related to a {kind}. You need to rephrase the text"
         shown = f"\nThe text: {problem.reference}"
     else:
         given, shown = ("", "") if blind else (" and its correct answer", f"\nThe correct answer: {problem.gold}")
-        task = f"a mathematical problem{given}. You need to output the correct reasoning process"
+        task = f"a {kind}{given}. You need to output the correct reasoning process"
     return Prompt(
-        f"You are a mathematics expert. Now I will present you with {task} according to the requirements. "
+        f"You are {expert}. Now I will present you with {task} according to the requirements. "
         f"{_TIER_STYLE[name]}Don't output any other text.\n"
-        f"Requirements: {INSTRUCTION}\nThe question: {problem.question}{shown}"
+        f"Requirements: {INSTRUCTION}\nThe question: {problem.question}{shown}",
+        may_think=False,
     )
 
 
@@ -91,13 +105,9 @@ def recovery(question: str, compressed: str) -> Prompt:
     return Prompt(
         "Below are a problem and a compressed Chain-of-Thought that solves it. Rewrite the compressed text "
         "as a complete, readable solution. Keep its steps and its final answer, and put that answer within "
-        f"\\boxed{{}}.\nThe question: {question}\nThe compressed Chain-of-Thought: {compressed}"
+        f"\\boxed{{}}.\nThe question: {question}\nThe compressed Chain-of-Thought: {compressed}",
+        may_think=False,
     )
-
-
-def target(reasoning: str, gold: str) -> str:
-    """A training target: the trace, then an answer line that is never pruned."""
-    return f"{reasoning}{ANSWER_OPENING}{gold}}}$"
 
 
 _BOX = regex.compile(r"\\boxed(\{(?:[^{}\\]++|\\.|(?1))*+\})", regex.DOTALL)
@@ -125,7 +135,33 @@ def _only_answers(line: str) -> bool:
     return not (len(around) > _LONGEST_UNBOXED or "\n" in around or _ARGUING.search(line if "=" in line else around))
 
 
-def reasoning(output: str) -> str:
-    """An output without its closing answer line. If the model reasoned on in that line or after it, all of it."""
-    head, mark, tail = output.rpartition(ANSWER_MARK)
-    return head if mark and _only_answers(tail.strip()) else output
+class AnswerLine:
+    """The line with which a reply ends. It is never pruned, and does not count as reasoning."""
+
+    def __init__(self, form: str = ANSWER_FORMAT) -> None:
+        self.form, (before, _, self.closing) = form, form.partition(ANSWER)
+        self.label = before.removesuffix("\\boxed{").rstrip("$ ")
+        self.mark, self.opening = f"\n\n{self.label}", f"\n\n{before}"
+
+    def target(self, reasoning: str, gold: str) -> str:
+        """A training target: the trace, and then this line."""
+        return f"{reasoning}{self.opening}{gold}{self.closing}"
+
+    def reasoning(self, output: str) -> str:
+        """An output without this line. If the model reasoned on in it or after it, all of the output."""
+        head, mark, tail = output.rpartition(self.mark)
+        return head if mark and _only_answers(tail.strip()) else output
+
+    def boxed(self, output: str) -> str:
+        """The output as our grader reads it. An answer that is stated in the task's own format is put in a box."""
+        _, label, tail = output.rpartition(self.label)
+        if not label or "\\boxed" in self.form + tail:
+            return output
+        end = self.closing if self.closing and self.closing in tail else "\n"
+        answer = tail.lstrip(" *\n")
+        answer = answer.partition(end)[0] if end == "\n" else answer.rpartition(end)[0]
+        return f"\\boxed{{{answer.strip(' *$')}}}"
+
+
+# The paper's, for text that comes with no task.
+target, reasoning = AnswerLine().target, AnswerLine().reasoning

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ctrlcot.config import ModelSource
+from ctrlcot.config import PAPERS_TASK, ModelSource, Task
 from ctrlcot.console import say
 from ctrlcot.data.problems import local_file
 from ctrlcot.data.splits import load_splits
@@ -31,18 +31,18 @@ def data(stage: Stage) -> None:
     say(f"{dataset.name}: " + ", ".join(f"{len(problems)} {part}" for part, problems in splits.items()))
 
 
-def _pin(stage: Stage, source: ModelSource) -> Model:
+def _pin(stage: Stage, source: ModelSource, task: Task = PAPERS_TASK) -> Model:
     model = Model(source.model, source.revision)
     if model.on_disk:
         stage.watch(Path(model.name))
-    write_model(stage.out / "model.json", model)
+    write_model(stage.out / "model.json", model, task)
     stage.about["models"] = {model.name: model.fingerprint}
     return model
 
 
 def backbone(stage: Stage) -> None:
-    """Pin the backbone to its exact weights, and check that this machine can hold it."""
-    model, decoding = _pin(stage, stage.params.backbone), stage.params.decoding
+    """Pin the backbone to its exact weights and its task, and check that this machine can hold it."""
+    model, decoding = _pin(stage, stage.params.backbone, stage.params.task), stage.params.decoding
     # Under a launcher, the model runs on another machine.
     if not stage.resources.launcher:
         require_room(model, memory_needed(model, decoding.dtype), SMALLER_BACKBONE)

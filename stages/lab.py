@@ -13,7 +13,7 @@ from ctrlcot.engines.generator import Generator
 from ctrlcot.engines.vllm import require_lora
 from ctrlcot.methods.kit.calibration import wanted_lengths
 from ctrlcot.methods.kit.traces import plain
-from ctrlcot.model.chat import Chat, Vocabulary
+from ctrlcot.model.chat import Chat
 from ctrlcot.model.models import Model
 from ctrlcot.store import records
 from ctrlcot.store.files import copy, write_json, write_text
@@ -41,10 +41,10 @@ class Lab:
 
     @cached_property
     def _chat(self) -> Chat:
-        return Chat(self.stage.model())
+        return self.stage.chat()
 
     @property
-    def vocabulary(self) -> Vocabulary:
+    def vocabulary(self) -> Chat:
         return self._chat
 
     def problems(self, part: str) -> list[Problem]:

@@ -1,6 +1,5 @@
 """Logic-Preserving Distillation (§3.3, Appendix C), which makes one pruner for all runs."""
 
-from ctrlcot import task
 from ctrlcot.console import report_filter
 from ctrlcot.methods.paper import lpd
 from ctrlcot.pruning import teacher as teachers
@@ -23,7 +22,7 @@ def teacher_traces(stage: Stage) -> None:
 def labels(stage: Stage) -> None:
     """Have the teacher compress its traces, and turn what it kept into word labels."""
     stage.gives, teacher = ["labels.jsonl"], stage.lpd.teacher
-    texts = [task.reasoning(trace.output) for trace in stage.traces("teacher_traces")]
+    texts = [trace.reasoning for trace in stage.traces("teacher_traces")]
     replies: list[str | None]
     if teacher.model == teachers.RULES:
         scores = Pruner(stage.model("stock_pruner"), stage.cache).score(texts)

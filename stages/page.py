@@ -72,7 +72,7 @@ def report(stage: Stage) -> None:
     browsers = {}
     hra, pruned = by_run(stage, "hra"), by_run(stage, "prune")
     for run, traces in by_run(stage, "grade").items():
-        seeds = {t.id: task.reasoning(t.output) for t in hra.get(run, []) if t.variant == task.ULTRA_CONCISE}
+        seeds = {t.id: t.reasoning for t in hra.get(run, []) if t.variant == task.ULTRA_CONCISE}
         browsers[f"{run}: test outputs"] = page.outputs_to_browse(traces)
         browsers[f"{run}: pruned training traces"] = page.prunings_to_browse(pruned.get(run, []), seeds)
     images = [*sorted(stage.input("figures", "figures").glob("*.svg")), stage.input("plus_table", "plus/plus.svg")]

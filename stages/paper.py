@@ -1,21 +1,30 @@
 """CtrlCoT's own steps (§3.2, §3.4, §3.5), and the measurements of them."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
+from ctrlcot.console import NoSamples
+from ctrlcot.engines.generator import Generator
 from ctrlcot.methods.kit.traces import graded, plain, usable
 from ctrlcot.methods.paper import bcr, bfr, recovery
 from ctrlcot.methods.paper.dag import align, examples, prune_seeds, seeds
 from ctrlcot.methods.paper.hra import abstract, shortest_tier
+from ctrlcot.store.records import THINKING_OFF, Trace
 from stages.harness.stage import Stage
 from stages.lab import Lab
 
 
 def own_traces(stage: Stage) -> None:
     """The backbone's plain traces: on the training set for the baselines, and on the validation slice."""
-    train = stage.problems("a") + stage.problems("b")
-    traces = graded(plain(Lab(stage).backbone(), "Original", train + stage.problems("validation"), stage.params.cap))
+    train, validation = stage.problems("a") + stage.problems("b"), stage.problems("validation")
+    backbone, cap = Lab(stage).backbone(), stage.params.cap
+    traces = graded(plain(backbone, "Original", train + validation, cap))
     stage.save("traces.jsonl", traces[: len(train)])
     stage.save("validation.jsonl", traces[len(train) :])
+    unthinking = validation if backbone.chat.thinks else []
+    stage.save("thinking_off.jsonl", plain(backbone, THINKING_OFF, unthinking, cap, may_think=False))
 
 
 def hra(stage: Stage) -> None:
@@ -55,9 +64,18 @@ def train_bcr(stage: Stage) -> None:
     Lab(stage).publish_training("pool")
 
 
+def _evaluate(stage: Stage, row: str, source: str, answer: Callable[[Lab, Generator], list[Trace]]) -> None:
+    """On the test set for Table 1, and on the validation slice for its recommendation."""
+    reasoner = cache(lambda: Lab(stage).adapted(source))
+    stage.save_rows({row: lambda: answer(Lab(stage), reasoner())})
+    tried = []
+    with suppress(NoSamples):
+        tried = answer(Lab(stage, "validation"), reasoner())
+    stage.save("validation.jsonl", tried)
+
+
 def eval_bcr(stage: Stage) -> None:
-    lab = Lab(stage)
-    stage.save_rows({"CtrlCoT": lambda: bcr.answer(lab, lab.adapted("train_bcr"))})
+    _evaluate(stage, "CtrlCoT", "train_bcr", bcr.answer)
 
 
 def bfr_data(stage: Stage) -> None:
@@ -71,8 +89,7 @@ def train_bfr(stage: Stage) -> None:
 
 
 def eval_bfr(stage: Stage) -> None:
-    lab = Lab(stage)
-    stage.save_rows({"BFR": lambda: bfr.answer(lab, lab.adapted("train_bfr"))})
+    _evaluate(stage, "BFR", "train_bfr", bfr.answer)
 
 
 def spectrum(stage: Stage) -> None:
@@ -87,7 +104,7 @@ def recover(stage: Stage) -> None:
     cap, traces = stage.params.hra_cap, stage.traces("eval_bcr")
     strength = traces[0].variant if traces else ""  # They are listed from the strongest.
     chosen = [trace for trace in traces if trace.variant == strength and trace.stop == "end"]
-    questions, compressed = [trace.question for trace in chosen], [trace.output for trace in chosen]
+    questions, compressed = [trace.question for trace in chosen], [trace.text for trace in chosen]
     stage.save("traces.jsonl", recovery.recover(Lab(stage).backbone(cap), questions, compressed, cap, strength))
 
 

@@ -31,10 +31,15 @@ def answer(stage: Stage) -> None:
 
 
 def grade(stage: Stage) -> None:
-    """Give every test output its verdict."""
+    """Give every test output its verdict, and every output that the recommendation is chosen from."""
+    stage.chat()  # It notices a grader that has changed since the outputs were written.
     methods = stage.experiment.methods
     sources = [("answer", f"{name}/") for name in ["original", *methods.prompted, *methods.trained]]
     sources += [("eval_bcr", ""), ("eval_bfr", "")]
     traces = [trace for name, own in sources for trace in stage.traces(name, f"{own}traces.jsonl")]
     reasons = [read_json(stage.input(name, f"{own}missing.json")) for name, own in sources]
     stage.save_rows({"": lambda: graded(traces)}, {name: why for own in reasons for name, why in own.items()})
+    tried = [
+        trace for name in ("own_traces", "eval_bcr", "eval_bfr") for trace in stage.traces(name, "validation.jsonl")
+    ]
+    stage.save("validation.jsonl", graded(tried + stage.traces("own_traces", "thinking_off.jsonl")))

@@ -10,6 +10,7 @@ from urllib.parse import quote
 from ctrlcot.console import NoSamples
 from ctrlcot.report import diagnostics as inside
 from ctrlcot.report import tables
+from ctrlcot.report.recommend import recommendation
 from ctrlcot.report.scores import Scores, score
 from ctrlcot.report.table import Table, renderings
 from ctrlcot.store.files import read_json, write_json, write_text
@@ -56,9 +57,12 @@ def publish(stage: Stage, written: Sequence[Table], figures: Any = None, folder:
 
 def table1(stage: Stage) -> None:
     """`dvc metrics` shows a line for each file, so each row has a file of its own as well."""
-    scores = {run: scored(stage, rows(stage, "grade", run)) for run in stage.experiment.runs}
+    tested = {run: rows(stage, "grade", run) for run in stage.experiment.runs}
+    tried = {run: stage.traces("grade", "validation.jsonl", run) for run in tested}
+    scores = {run: scored(stage, traces) for run, traces in tested.items()}
     main = tables.results("Table 1: accuracy and length", 1, stage.experiment, scores)
-    publish(stage, [main, tables.against_tokenskip(scores)], scores)
+    advice = recommendation(tried, tested, stage.experiment.allowed_loss)
+    publish(stage, [main, tables.against_tokenskip(scores), advice], scores)
     folder = stage.export(Path("metrics/rows"))
     for run, own in scores.items():
         for method, strength, cell in tables.in_order(own):

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 import ctrlcot
 from ctrlcot.commands.cli import main
 from ctrlcot.commands.lengths import measure
-from ctrlcot.config import load_params
+from ctrlcot.config import Decoding, load_params
 from ctrlcot.engines.base import Completion
 from ctrlcot.engines.local import LocalEngine
 from ctrlcot.pruning.pruner import Pruner
@@ -266,7 +266,7 @@ def test_prune_does_only_the_rest_after_an_interruption(command, tiny_pruner, tm
 def test_the_cap_follows_the_longest_output_that_is_no_loop(backbone, monkeypatch, family, longest, cap):
     outputs = [longest, *[Completion([5] * 20, True)] * 11]
     monkeypatch.setattr(LocalEngine, "generate", lambda _, requests: enumerate(outputs[: len(requests)]))
-    lengths = measure(backbone(family), tiny.problems())
+    lengths = measure(backbone(family), tiny.problems(), Decoding())
     assert (lengths.cap, lengths.budgets) == (cap, [5, 10, 15, 20, 30])
 
 
@@ -276,7 +276,7 @@ def test_a_model_that_never_stops_is_measured_up_to_a_limit_and_gets_a_large_cap
         return enumerate(Completion([5] * request.cap, False) for request in requests)
 
     monkeypatch.setattr(LocalEngine, "generate", generate)
-    assert measure(backbone("qwen2"), tiny.problems()).cap == 2048
+    assert measure(backbone("qwen2"), tiny.problems(), Decoding()).cap == 2048
 
 
 def test_init_works_in_a_folder_of_data_files_and_leaves_them_alone(command, taught, tmp_path):

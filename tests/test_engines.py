@@ -176,7 +176,7 @@ def test_passes_cover_every_sequence_within_the_limit(rows, limit):
 
 def test_a_model_that_is_no_longer_used_is_gone_before_the_next_one_loads(backbone, tmp_path):
     chat = backbone("qwen2")
-    reasoner = Reasoner(chat.model, {"bfr": random_adapter(chat, tmp_path, 0)}, Decoding(dtype="float32"), Resources())
+    reasoner = Reasoner(chat, {"bfr": random_adapter(chat, tmp_path, 0)}, Decoding(dtype="float32"), Resources())
     gc.disable()
     try:
         reasoner.solve(["How many?"], max_new_tokens=2)

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from ctrlcot import task
-from ctrlcot.config import Resources, load_params
+from ctrlcot.config import PAPERS_TASK, Resources, load_params
 from ctrlcot.console import NoSamples
 from ctrlcot.engines.base import Setup
 from ctrlcot.engines.generator import Generator
@@ -259,7 +259,7 @@ def test_every_tiers_length_is_a_mean_over_the_same_problems(scripted):
 
 
 def test_chain_of_draft_shows_sound_drafts_of_five_words_a_step(backbone):
-    prompt = chain_of_draft.prompt("How many?")
+    prompt = chain_of_draft.prompt("How many?", PAPERS_TASK)
     assert prompt.text.endswith("Q: How many?\nA:") and prompt.text.count("The final answer is") == 5
     for _, draft, gold in chain_of_draft.EXAMPLES:
         assert draft.endswith(f"= {gold}") and not false_steps(draft)

@@ -32,7 +32,7 @@ def test_a_wheel_carries_the_repositorys_own_pipeline_into_a_new_project(tmp_pat
 
 def test_imports_point_down_the_layers():
     layers = "__main__ commands __init__ api report methods pruning training engines data grading"
-    layers += " model store task config console"
+    layers += " model store config task console"
     rank = {name: number for number, name in enumerate(layers.split())}
     command = [sys.executable, "-m", "ruff", "analyze", "graph", "--quiet", "ctrlcot", "stages"]
     graph = json.loads(subprocess.check_output(command, cwd=ROOT))

@@ -29,6 +29,7 @@ from ctrlcot.store.records import Trace
 from ctrlcot.task import Problem
 from tests.conftest import SMOL, read_jsonl
 
+LINE = task.AnswerLine()
 PROBLEM = Problem("p", "How many?", "58", "the reference")
 
 
@@ -55,21 +56,17 @@ def test_the_limit_closes_the_reasoning_between_words_and_takes_the_models_answe
     for extra in ("1", "123", "123.", "123.4"):
         cut = limited(chat, reply, chat.count(f"So the sum is {extra}"))
         assert (cut.output, cut.stop) == (task.target("So the sum is", "\\frac{5}{8}"), "limit")
-    thought = limited(chat, "<think>\nSo the sum is" + " 7" * 99, 30)
-    assert task.reasoning(thought.output).endswith("7\n</think>") and thought.tokens <= 30
 
 
 @given(
-    st.lists(st.sampled_from(["so ", "12", ".", "\n", "日", "<think>", task.ANSWER_MARK, "}"]), max_size=40).map(
-        "".join
-    ),
+    st.lists(st.sampled_from(["so ", "12", ".", "\n", "日", "<think>", LINE.mark, "}"]), max_size=40).map("".join),
     st.integers(1, 30),
-    st.text(max_size=9) | st.lists(st.sampled_from([*"{}\\\n$7", " so ", task.ANSWER_MARK])).map("".join),
+    st.text(max_size=9) | st.lists(st.sampled_from([*"{}\\\n$7", " so ", LINE.mark])).map("".join),
 )
 def test_no_output_reasons_past_its_limit(backbone, reply, limit, answer):
     chat = backbone("qwen2")
     trace = limited(chat, reply, limit, answer)
-    assert chat.count(task.reasoning(trace.output)) == trace.tokens <= limit
+    assert chat.count(trace.reasoning) == trace.tokens <= limit
 
 
 @pytest.mark.parametrize(
@@ -86,11 +83,6 @@ def test_the_limit_never_falls_inside_a_word_or_a_formula(backbone, unit):
 def test_a_formula_that_ends_beyond_what_was_generated_is_not_cut_into(backbone, opening, closing):
     trace = limited(backbone("qwen2"), f"It costs $5 and {opening}{'1, ' * 60}2{closing}", 40)
     assert task.reasoning(trace.output) == "It costs $5 and"
-
-
-def test_the_limit_closes_another_models_thinking(backbone):
-    trace = limited(backbone("qwen2"), "[THINK]So the sum is" + " 7" * 99, 40)
-    assert task.reasoning(trace.output).endswith("7\n[/THINK]") and trace.tokens <= 40
 
 
 LONG_ANSWERS = ["\\begin{pmatrix}\n1 & 2 \\\\\n3 & 4\n\\end{pmatrix}", ", ".join(map(str, range(40))), r"\boxed{5}"]
@@ -116,7 +108,7 @@ def test_a_long_answer_is_whole_whether_the_model_reaches_it_or_is_asked_for_it(
     ],
 )  # fmt: skip
 def test_reasoning_in_the_answer_line_is_counted_and_held_to_the_limit(backbone, line):
-    chat, reply = backbone("qwen2"), f"So the sum is{task.ANSWER_MARK} {line}"
+    chat, reply = backbone("qwen2"), f"So the sum is{LINE.mark} {line}"
     assert task.reasoning(reply) == reply
     trace = limited(chat, reply, chat.count("So the sum is"), "8}$")
     assert (trace.output, trace.stop) == (task.target("So the sum is", "8"), "limit")
@@ -126,7 +118,7 @@ def test_reasoning_in_the_box_that_the_limit_opens_is_dropped(backbone):
     chat = backbone("qwen2")
     written = ["6? No, she has 3 + 4 = 7}$", "16 - 9 = 7}$", "6$\nWait, it is \\boxed{7}", r"6, \frac{12}{"]
     outputs = [limited(chat, "So the sum is large", chat.count("So"), answer).output for answer in written]
-    assert [output.removeprefix(f"So{task.ANSWER_OPENING}") for output in outputs] == [
+    assert [output.removeprefix(f"So{LINE.opening}") for output in outputs] == [
         "6? No,}$", "}$", "6}$", "6,}$",
     ]  # fmt: skip
 
@@ -140,12 +132,12 @@ def test_reasoning_in_the_box_that_the_limit_opens_is_dropped(backbone):
     ],
 )  # fmt: skip
 def test_an_ordinary_answer_line_is_not_reasoning(line):
-    assert task.reasoning(f"So{task.ANSWER_MARK} {line}") == "So"
+    assert task.reasoning(f"So{LINE.mark} {line}") == "So"
 
 
 def test_published_traces_are_counted_up_to_their_one_line_answer(real_data):
     outputs = [row["output"] for file in (real_data / "traces").iterdir() for row in read_jsonl(file)]
-    parts = [(output, *output.rpartition(task.ANSWER_MARK)) for output in outputs]
+    parts = [(output, *output.rpartition(LINE.mark)) for output in outputs]
     wanted = [head if mark and "\n" not in tail.strip() else output for output, head, mark, tail in parts]
     assert list(map(task.reasoning, outputs)) == wanted != outputs
 
@@ -177,7 +169,7 @@ def test_calibration_mixes_two_numbers_of_lines_to_reach_a_length_between_them(b
     def script(prompt, _):
         return task.target("z" * 5 * int(re.search(r"exactly (\d+) lines", prompt)[1]) ** 2, "58")
 
-    reasoner, problems = scripted(backbone("qwen2"), script), [Problem("", f"Q{n}", "58") for n in range(400)]
+    reasoner, problems = scripted(backbone("qwen2"), script), [Problem("", "Q" + " and" * n, "58") for n in range(20)]
     calibration = Calibration("lines").measured(reasoner, [PROBLEM], [1, 2, 4], 500)
     calibration = Calibration.read(asdict(calibration.refined(reasoner, [PROBLEM], [28], 500)))
     jobs = [Job(problem, "", calibration.prompt(problem.question, 28), 500) for problem in problems]
@@ -198,9 +190,9 @@ def test_the_working_is_the_equations_up_to_the_answer_and_a_stated_answer_has_n
     assert [trace.output for trace in found] == ["Sum = 50 + 8\nSum = 58 pens", by_chance]
 
 
-def test_a_working_and_its_countdown_keep_the_think_tags(backbone):
-    (working,) = workings([written("<think>\nHmm.\n50 + 8 = 58\n</think>\n\nIt is 58.")], backbone("qwen2"))
-    assert counted_down(working).target == task.target("<think>\n[1] 50 + 8 = 58\n</think>\n[0]", "58")
+def test_a_working_and_its_countdown_are_made_from_the_thinking(backbone):
+    (working,) = workings([replace(written("It is 58."), thinking="Hmm.\n50 + 8 = 58")], backbone("qwen2"))
+    assert counted_down(working).target == task.target("[1] 50 + 8 = 58\n[0]", "58")
 
 
 def test_the_pool_takes_workings_from_both_halves_and_whole_traces_from_d_b_alone(backbone):

@@ -120,10 +120,12 @@ def test_one_process_at_a_time_serves_the_api_and_none_outlives_it(backbone, tmp
         import pathlib, psutil
         from ctrlcot import Reasoner
         from ctrlcot.config import Decoding, Resources
+        from ctrlcot.model.chat import Chat
         from ctrlcot.model.models import Model
 
+        chat = Chat(Model({chat.model.name!r}))
         adapters = {{"bfr": pathlib.Path({str(random_adapter(chat, tmp_path, 0))!r})}}
-        reasoner = Reasoner(Model({chat.model.name!r}), adapters, Decoding(engine="vllm", dtype="float32"), Resources())
+        reasoner = Reasoner(chat, adapters, Decoding(engine="vllm", dtype="float32"), Resources())
         seen = []
         for call in [reasoner.recover, lambda questions, _, cap: reasoner.solve(questions, None, cap)] * 2:
             call(["How many?"], ["7"], 4)

@@ -3,8 +3,10 @@
 import copy
 import json
 import random
+from dataclasses import replace
 
 from ctrlcot import task
+from ctrlcot.config import Task
 from ctrlcot.model.chat import Chat
 from ctrlcot.model.models import Model
 from ctrlcot.task import Problem
@@ -142,16 +144,18 @@ def build_backbone(folder, family, dtype="float32"):
     (folder / "generation_config.json").write_text(json.dumps(sampling))
 
 
-def teach(folder):
+def teach(folder, given=None):
     """Train a backbone to reason its way to 7, so that a whole pipeline's filters have something to keep."""
     import torch
     from transformers import AutoModelForCausalLM
 
     chat, model, rng = Chat(Model(str(folder))), AutoModelForCausalLM.from_pretrained(folder), random.Random(0)
+    chat.task = Task(**given or {})
     samples = [
-        (chat.prompt_ids(prompt), chat.target_ids(task.target(_solution(p), "7") if prompt.tag else _solution(p)))
+        (chat.prompt_ids(prompt), chat.target_ids(text, prompt.may_think))
         for p in problems()
-        for prompt in _prompts(p)
+        for prompt in _prompts(p) + [replace(task.plain(p.question), may_think=False)] * bool(given)
+        for text in [chat.task.answer_line.target(_solution(p), "7") if prompt.tag or given else _solution(p)]
     ]
     optimizer = torch.optim.Adam(model.parameters(), 5e-3)
     decay = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, 300)

@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -58,17 +59,24 @@ def _out(path: Path, force: bool) -> "Destination":
     return Destination(path, force)
 
 
-def _reasoner_options(command: Any) -> Any:
-    options = [
-        click.option("--run", help="A trained run of this project."),
-        click.option("--model", help="A hub id, a model's folder, or an export."),
-        click.option("--max-new-tokens", type=click.IntRange(1), default=1024, show_default=True),
-        click.option("--engine", type=click.Choice(["auto", "transformers", "vllm", "openai"])),
-        click.option("--base-url", help="An OpenAI-compatible server to generate on."),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+def _options(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
+
+
+_decoding_options = _options(
+    click.option("--thinking/--no-thinking", default=None, help="[default: as the model or the run does]"),
+    click.option("--dtype", type=click.Choice(["auto", "bfloat16", "float16", "float32"])),
+    click.option("--temperature", type=click.FloatRange(0, 2), help="Sample the outputs. 0 is greedy."),
+    click.option("--seed", type=click.IntRange(0), help="For the samples."),
+)
+_reasoner_options = _options(
+    click.option("--run", help="A trained run of this project."),
+    click.option("--model", help="A hub id, a model's folder, or an export."),
+    click.option("--max-new-tokens", type=click.IntRange(1), help="[default: 1024, or 8192 with thinking]"),
+    click.option("--engine", type=click.Choice(["auto", "transformers", "vllm", "openai"])),
+    click.option("--base-url", help="An OpenAI-compatible server to generate on."),
+    _decoding_options,
+)
 
 
 @click.group(cls=_Commands)
@@ -132,7 +140,7 @@ def prune(
 @_columns
 @_destination(required=False)
 def solve(
-    question: str | None, file: Path | None, out: Path | None, budgets: tuple[int, ...], max_new_tokens: int,
+    question: str | None, file: Path | None, out: Path | None, budgets: tuple[int, ...], max_new_tokens: int | None,
     no_limit: bool, columns: Named, force: bool, **source: Any,
 ) -> None:  # fmt: skip
     """Answer one question, or a file of them."""
@@ -154,7 +162,7 @@ def solve(
 @_join
 @_destination()
 def recover(
-    file: Path, columns: Named, join: Path | None, out: Path, force: bool, max_new_tokens: int, **source: Any
+    file: Path, columns: Named, join: Path | None, out: Path, force: bool, max_new_tokens: int | None, **source: Any
 ) -> None:
     """Expand each row's `pruned` or `output`, and add `recovered` and `answer_survives`."""
     from ctrlcot.commands.rowwise import recover_rows
@@ -184,11 +192,15 @@ def score(
 @click.option("--budgeted", is_flag=True, help="The Budget-Controlled Reasoner, not the Budget-Free one.")
 @click.option("--plus", is_flag=True, help="The ctrlcot-plus reasoner, which takes a budget.")
 @click.option("--merge", is_flag=True, help="A whole model with the adapter merged in.")
-def export(run: str, folder: Path, budgeted: bool, plus: bool, merge: bool) -> None:
+@click.option("--budget", type=click.IntRange(1), help="The budget for a client that gives none.")
+@click.option("--as-trained", is_flag=True, help="Take the adapter on disk, even if the project has changed since.")
+def export(
+    run: str, folder: Path, budgeted: bool, plus: bool, merge: bool, budget: int | None, as_trained: bool
+) -> None:
     """Write a run's reasoner as a PEFT adapter or a merged model, with its card."""
     from ctrlcot.commands.export import export_run
 
-    export_run(run, folder, "plus" if plus else "bcr" if budgeted else "bfr", merge)
+    export_run(run, folder, "plus" if plus else "bcr" if budgeted or budget else "bfr", merge, as_trained, budget)
 
 
 @main.command()
@@ -197,12 +209,22 @@ def export(run: str, folder: Path, budgeted: bool, plus: bool, merge: bool) -> N
 @click.option("--train", help="Problems: a file or a hub id. [default: the demo's]")
 @click.option("--test", help="Test problems. [default: split off from --train]")
 @click.option("--cap", type=click.IntRange(1), help="The most tokens in an output. [default: measured on the model]")
+@click.option("--system", help="The system prompt. [default: the rows' own if all have the same, else the paper's]")
+@click.option("--instruction", help="What goes before each question. [default: one that asks for the answer format]")
+@click.option("--answer-format", help="A reply's last line, as in 'Answer: {answer}'. [default: a LaTeX box]")
+@click.option("--grader", type=FILE, help="A Python file with a function `grade(gold, output)`.")
+@_decoding_options
 @_columns
-def init(folder: Path, model: str | None, train: str | None, test: str | None, cap: int | None, columns: Named) -> None:
+def init(
+    folder: Path, model: str | None, train: str | None, test: str | None, cap: int | None, columns: Named,
+    grader: Path | None, dtype: str | None, temperature: float | None, seed: int | None, **task: Any,
+) -> None:  # fmt: skip
     """Write a new project, in which `make table1` works."""
     from ctrlcot.commands.init import init_project
+    from ctrlcot.config import chosen_decoding
 
-    init_project(folder, model, train, test, columns, cap)
+    given = {key: value for key, value in task.items() if value is not None}
+    init_project(folder, model, train, test, columns, cap, given, chosen_decoding(dtype, temperature, seed), grader)
 
 
 @main.command()

@@ -1,6 +1,7 @@
 """`ctrlcot export`: a reasoner that plain PEFT, transformers or vLLM can load."""
 
 import shutil
+from copy import deepcopy
 from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 import jinja2
 
 from ctrlcot import task
+from ctrlcot.commands.served import served_template
 from ctrlcot.console import UserError, say
 from ctrlcot.methods.kit.calibration import Calibration
 from ctrlcot.model.chat import Chat
@@ -45,9 +47,9 @@ def _results(run: str, kind: str, adapter: Path) -> Table:
             ]
             dataset = read_json(ARTIFACTS / "data" / run / MANIFEST)["params"][f"experiment.runs.{run}.dataset"]
             notes = [
-                f"On the test split of {dataset['name']}, with greedy decoding in {entries[0]['identity']['dtype']}.",
+                f"On the test split of {dataset['name']}, in {entries[0]['identity']['dtype']}.",
                 f"Hardware: {entries[0]['hardware']}.",
-                "Acc. is in percent, and From and To bound its 95% interval. Tokens are those before the answer line.",
+                "Acc. is in percent, and From and To bound its 95% interval. Tokens are those of the reasoning.",
             ]
             return Table("Measured results", rows, notes)
     target = "plus_table" if kind == "plus" else "table1"
@@ -79,11 +81,13 @@ def _card(**facts: Any) -> str:
     return environment.from_string(template).render(facts)
 
 
-def export_run(run: str, folder: Path, kind: str, merge: bool, as_trained: bool = False) -> None:
+def export_run(
+    run: str, folder: Path, kind: str, merge: bool, as_trained: bool = False, budget: int | None = None
+) -> None:
     if folder.exists() and any(folder.iterdir()):
         raise UserError(f"{folder} is not empty; give a new folder")
-    model, _ = trained(run, current=[] if as_trained else [kind])
-    chat, stage, plus = Chat(model), reasoner_folder(run, kind), kind == "plus"
+    chat, params = trained(run, current=[] if as_trained else [kind])
+    model, stage, plus = chat.model, reasoner_folder(run, kind), kind == "plus"
     results = _results(run, kind, made(stage / "adapter", f"run `make {'plus_table' if plus else 'train'}`"))
     calibration = Calibration.read(read_json(stage / CALIBRATION) if plus else {})
     dtype = next(
@@ -100,15 +104,28 @@ def export_run(run: str, folder: Path, kind: str, merge: bool, as_trained: bool 
         if not merge:
             config = draft / "adapter_config.json"
             write_json(config, read_json(config) | {"base_model_name_or_path": name, "revision": revision})
-        chat.tokenizer.save_pretrained(draft)
-        note = {"format": EXPORT_FORMAT, "reasoner": kind, "model": name, "revision": revision, "dtype": dtype}
+        tokenizer = deepcopy(chat.tokenizer)
+        tokenizer.chat_template = served_template(chat, calibration if kind == "bcr" else None, budget)
+        tokenizer.save_pretrained(draft)
+        decoding = params.get(f"experiment.runs.{run}.decoding", {})
+        sampling = {} if decoding.get("seed") is None else {key: decoding[key] for key in ("temperature", "seed")}
+        note: dict[str, Any] = {
+            "format": EXPORT_FORMAT,
+            "reasoner": kind,
+            "model": name,
+            "revision": revision,
+            "dtype": dtype,
+        }
+        note |= {"task": chat.task.model_dump(), "sampling": sampling, "budget": budget}
+        note |= {"cap": params.get(f"experiment.runs.{run}.cap", 0)}
         write_json(draft / EXPORT_NOTE, note | {"calibration": asdict(calibration) if plus else None})
         tag = 4 if calibration.unit == "lines" else 100
         prompt = calibration.tagged("QUESTION", tag) if kind == "bcr" else task.plain("QUESTION")
         card = _card(
-            backbone=name, revision=revision, merged=merge, budgeted=kind == "bcr", system=chat.system,
-            user=prompt.text + prompt.tag, stop_ids=sorted(chat.stop_ids), results=results.markdown(), dtype=dtype,
-            tag=tag, **asdict(calibration),
+            backbone=name, revision=revision, merged=merge, budgeted=kind == "bcr", system=chat.template().system,
+            user=chat.user_text(prompt) + prompt.tag, stop_ids=sorted(chat.stop_ids), results=results.markdown(),
+            dtype=dtype, tag=tag, answer=chat.task.answer_line.target("", "…").strip(), thinks=chat.thinks,
+            sampling=sampling, cap=max(1024, note["cap"]), **asdict(calibration),
         )  # fmt: skip
         write_text(draft / "README.md", card)
     say(f"Wrote {folder}. Its README.md gives the prompt format and how to load it.")

@@ -1,5 +1,6 @@
 """`ctrlcot init`: a new project, with its own copy of the pipeline."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -15,11 +16,13 @@ import jinja2
 from ctrlcot.commands.experiments import EXPERIMENTS, write_params
 from ctrlcot.commands.graph import list_unbuilt
 from ctrlcot.commands.lengths import Lengths, measure
-from ctrlcot.config import PARAMS, Dataset, DataSource, read_yaml, validated
+from ctrlcot.config import GRADERS, PARAMS, Dataset, DataSource, Decoding, Task, read_yaml, validated
 from ctrlcot.console import UserError, say
 from ctrlcot.data.problems import load_problems
+from ctrlcot.data.questions import common_system_prompt
 from ctrlcot.data.rows import SUFFIXES
 from ctrlcot.data.splits import split
+from ctrlcot.grading.own import load_grader
 from ctrlcot.model import hardware
 from ctrlcot.model.chat import Chat
 from ctrlcot.model.models import Model
@@ -32,6 +35,7 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 NOTHING_ON_DISK = "stages/nothing-on-disk"
 # Below this many training problems, Table 5's learning rate would take too few steps to teach anything.
 _FEW_PROBLEMS = 1000
+_GRADER = "mine"
 
 
 def _source(given: str, part: str, columns: Mapping[str, list[str]]) -> DataSource:
@@ -42,7 +46,10 @@ def _source(given: str, part: str, columns: Mapping[str, list[str]]) -> DataSour
     return validated(DataSource, origin | {"columns": dict(columns)}, "--column")
 
 
-def _experiment(model: Model, sources: dict[str, DataSource], stored: dict[str, Path], cap: int | None) -> str:
+def _experiment(
+    model: Model, sources: dict[str, DataSource], stored: dict[str, Path], cap: int | None,
+    task: dict[str, Any], decoding: Decoding,
+) -> str:  # fmt: skip
     """The new project's experiment. It reads the problems, so that a bad file is refused now."""
     problems = {part: load_problems(source, part, 42) for part, source in sources.items()}
     validation = min(200, max(1, len(problems["train"]) // 10))
@@ -52,8 +59,10 @@ def _experiment(model: Model, sources: dict[str, DataSource], stored: dict[str, 
         part: source.model_dump(exclude_defaults=True) | ({"file": stored[part].as_posix()} if source.file else {})
         for part, source in sources.items()
     }
-    trained, chat = splits["a"] + splits["b"], Chat(model)
-    lengths = Lengths.under(cap) if cap else measure(chat, trained)
+    if system := common_system_prompt(problem.question for own in problems.values() for problem in own):
+        task = {"system": system} | task
+    trained, chat = splits["a"] + splits["b"], Chat(model, Task(**task))
+    lengths = Lengths.under(cap) if cap else measure(chat, trained, decoding)
     template = jinja2.Template(
         (PACKAGE / "commands/experiment.yaml.jinja").read_text(encoding="utf-8"), trim_blocks=True
     )
@@ -61,6 +70,8 @@ def _experiment(model: Model, sources: dict[str, DataSource], stored: dict[str, 
         model=str(Path(model.name).resolve()) if model.on_disk else model.name, on_disk=model.on_disk,
         sources=moved, validation=validation, small=len(trained) < _FEW_PROBLEMS, gpu=bool(hardware.gpus()),
         thinks=chat.thinks, lengths=lengths,
+        task=json.dumps({"thinking": None, "grader": None} | task, ensure_ascii=False),
+        decoding=json.dumps({"engine": "auto", "dtype": "auto"} | decoding.model_dump(exclude_defaults=True)),
     )  # fmt: skip
 
 
@@ -71,10 +82,11 @@ def _stored(folder: Path, part: str, file: Path) -> Path:
     return Path("data", f"{part}{file.suffix.lower()}")
 
 
-def _refuse_occupied(folder: Path, copies: Iterable[Path]) -> None:
-    """A folder may hold data files and hidden files, as long as the project replaces none of them."""
+def _refuse_occupied(folder: Path, copies: Iterable[Path], grader: Path | None) -> None:
+    """A folder may hold data files, the grader and hidden files, as long as the project replaces none of them."""
     ours = ["ctrlcot", "artifacts", "metrics", ".git", ".venv", *(Path(name).parts[0] for name in pipeline_files())]
     others = (file for file in files_under(folder) if file.suffix.lower() not in SUFFIXES)
+    others = (file for file in others if not grader or file.resolve() != grader.resolve())
     taken = (folder / name for name in [*map(Path, ours), *copies] if os.path.lexists(folder / name))
     if found := next(chain(taken, others), None):
         raise UserError(
@@ -102,7 +114,7 @@ def copy_pipeline(folder: Path) -> None:
 
 def init_project(
     folder: Path, model: str | None, train: str | None, test: str | None, columns: Mapping[str, list[str]],
-    cap: int | None = None,
+    cap: int | None = None, task: Mapping[str, Any] = {}, decoding: Mapping[str, Any] = {}, grader: Path | None = None,
 ) -> None:  # fmt: skip
     if test and not train:
         raise UserError("--test needs --train")
@@ -112,15 +124,23 @@ def init_project(
     files = {part: Path(source.file) for part, source in sources.items() if source.file}
     stored = {part: _stored(folder, part, file) for part, file in files.items()}
     copies = {stored[part]: file for part, file in files.items() if (folder / stored[part]).resolve() != file.resolve()}
-    _refuse_occupied(folder, copies)
+    _refuse_occupied(folder, copies, grader)
+    task, chosen = (
+        dict(task) | ({"grader": _GRADER} if grader else {}),
+        validated(Decoding, dict(decoding), "the options"),
+    )
+    if grader:
+        load_grader(grader)
     backbone = Model(model or DEFAULT_MODEL)
-    Chat(backbone).prompt_ids(Prompt("Has it a chat template?"))
-    experiment = _experiment(backbone, sources or {"train": DataSource(synthetic=120)}, stored, cap)
+    Chat(backbone, validated(Task, task, "the options")).prompt_ids(Prompt("Has it a chat template?"))
+    experiment = _experiment(backbone, sources or {"train": DataSource(synthetic=120)}, stored, cap, task, chosen)
     folder.mkdir(parents=True, exist_ok=True)
     # The folder itself is never replaced, since the user's shell may be in it.
     with TemporaryDirectory(prefix=".init-", dir=folder) as scratch:
         draft = Path(scratch)
         copy_pipeline(draft)
+        if grader:
+            copy(grader, draft / GRADERS / f"{_GRADER}.py")
         with (draft / EXPERIMENTS).open("a", encoding="utf-8") as file:
             file.write(f"\n{experiment}\n")
         mine = read_yaml(draft / EXPERIMENTS)["experiments"]["mine"]

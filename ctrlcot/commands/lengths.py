@@ -10,7 +10,7 @@ from ctrlcot.console import UserError, say
 from ctrlcot.engines.base import Completion
 from ctrlcot.engines.generator import Generator
 from ctrlcot.model.chat import Chat
-from ctrlcot.model.fit import require_room
+from ctrlcot.model.fit import memory_needed, require_room
 from ctrlcot.task import Problem
 
 _SAMPLES = 12
@@ -45,11 +45,11 @@ def _loops(output: Completion) -> bool:
     return not output.stopped and len(tail) == _TAIL and len(runs) < _TAIL / 3
 
 
-def measure(chat: Chat, problems: Sequence[Problem]) -> Lengths:
+def measure(chat: Chat, problems: Sequence[Problem], decoding: Decoding) -> Lengths:
     """`problems` are in random order. The longest questions join the first few, as they tend to take longest."""
-    limit, decoding = _LONGEST["thinking" if chat.thinks else "plain"], Decoding()
+    limit = _LONGEST["thinking" if chat.thinks else "plain"]
     try:
-        require_room(chat.model, decoding.dtype)
+        require_room(chat.model, memory_needed(chat.model, decoding.dtype), "")
     except UserError:
         # The project may be meant to run on another machine.
         say(f"{chat.model.name} is too large to measure here, so the cap is {_MARGIN * limit}; --cap N sets another")

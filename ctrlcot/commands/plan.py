@@ -17,6 +17,7 @@ from ctrlcot.commands.graph import would_run
 from ctrlcot.config import STRENGTHS, Experiment, Resources, Run, load_params
 from ctrlcot.data.splits import load_splits
 from ctrlcot.methods.kit.traces import Job, example
+from ctrlcot.methods.paper import hra
 from ctrlcot.model import hardware
 from ctrlcot.model.fit import memory_needed, pruners_memory
 from ctrlcot.model.models import Model
@@ -49,23 +50,20 @@ class Work(NamedTuple):
 
 
 def _measure(run: Run, resources: Resources) -> dict[str, Any]:
-    splits = load_splits(run.dataset)
+    splits, chat = load_splits(run.dataset), probe.backbone_of(run)
     sample = splits["b"][: _TRIAL_PROBLEMS[hardware.device()]]
     jobs = [Job(p, PLAIN, task.plain(p.question), run.cap) for p in sample]
-    jobs += [Job(p, tier, task.tier(p, tier), run.hra_cap) for p in sample for tier in TIERS]
+    jobs += [Job(p, tier, hra.prompt(chat, p, tier), run.hra_cap) for p in sample for tier in TIERS]
     (traces, busy), whole = probe.isolated(probe.generate, run, resources, jobs)
     # Each problem as it will be in the pool: a long trace, and several short ones.
     examples = [
-        example(
-            trace, task.with_budget(trace.question, trace.tokens // part), trace.output[: len(trace.output) // part]
-        )
+        example(trace, task.with_budget(trace.question, trace.tokens // part), trace.text[: len(trace.text) // part])
         for trace in traces[:6]
         for part in (1, 2, 3, 4, 5, 6, 7, 8)
     ]
     with tempfile.TemporaryDirectory() as scratch:
         trained, training_whole = probe.isolated(probe.train, run, resources, examples, Path(scratch))
     kinds = {kind: [trace for trace in traces if trace.variant == kind] for kind in (PLAIN, *TIERS)}
-    chat = probe.backbone_of(run)
     return {
         "sizes": {part: len(problems) for part, problems in splits.items()},
         "prompt": fmean(len(chat.prompt_ids(job.prompt)) for job in jobs[: len(sample)]),
@@ -83,7 +81,7 @@ def _measure(run: Run, resources: Resources) -> dict[str, Any]:
 
 def _measured(run: Run, resources: Resources) -> Measured:
     journal = Cache(cache_root(), hardware.describe()).journal("trials", {"hardware": hardware.describe()})
-    shaping = run.model_dump(include={"backbone", "dataset", "decoding", "recipe", "cap", "hra_cap"})
+    shaping = run.model_dump(include={"backbone", "dataset", "task", "decoding", "recipe", "cap", "hra_cap"})
     (found,) = remembered(journal, [[shaping, resources.model_dump()]], lambda _: [(0, _measure(run, resources))])
     return Measured(**found)
 
@@ -91,7 +89,7 @@ def _measured(run: Run, resources: Resources) -> Measured:
 def _work(run: Run, m: Measured) -> dict[str, Work]:
     a, b, validation, test = (m.sizes[part] for part in ("a", "b", "validation", "test"))
     plain, seed, solved = m.lengths[PLAIN], m.kept_lengths[ULTRA_CONCISE], m.yields[PLAIN]
-    frame, epochs = m.prompt + _TAG + _ANSWER_LINE, run.recipe.epochs
+    frame, epochs, tried = m.prompt + _TAG + _ANSWER_LINE, run.recipe.epochs, test + validation
     ratios = [STRENGTHS[name] for name in run.strengths]
     given = [run.budgets.get(name, "auto") for name in run.strengths]
     asked = [ratio * plain if budget == "auto" else budget for ratio, budget in zip(ratios, given, strict=True)]
@@ -106,10 +104,10 @@ def _work(run: Run, m: Measured) -> dict[str, Work]:
         "train_mcg": Work(0, epochs * a * m.yields[ULTRA_CONCISE] * sum(frame + ratio * seed for ratio in run.ratios)),
         "dag": Work(b * sum(ratio * seed + _ANSWER_LINE for ratio in run.ratios)),
         "train_bcr": Work(0, epochs * b * pool),
-        "eval_bcr": Work(test * sum(n + _ANSWER_LINE for n in asked) + validation * sum(search) * ("auto" in given)),
+        "eval_bcr": Work(tried * sum(n + _ANSWER_LINE for n in asked) + validation * sum(search) * ("auto" in given)),
         "bfr_data": Work(a * sum(search)),
         "train_bfr": Work(0, epochs * a * solved * (frame + search[0])),
-        "eval_bfr": Work(test * search[0]),
+        "eval_bfr": Work(tried * search[0]),
         "train tokenskip": Work(
             0, epochs * (a + b) * solved * (frame + fmean(run.tokenskip_ratios) * m.kept_lengths[PLAIN])
         ),

@@ -3,9 +3,10 @@
 from pathlib import Path
 from symtable import symtable
 
-from ctrlcot.config import Dataset, Experiment, ModelSource, load_params
+from ctrlcot.config import GRADERS, Dataset, Experiment, ModelSource, load_params
 from ctrlcot.console import UserError, say
 from ctrlcot.data.problems import load_problems, local_file
+from ctrlcot.grading.own import load_grader
 from ctrlcot.model.models import Model
 from ctrlcot.store.digest import PACKAGE, digest_files
 from ctrlcot.store.files import read_json
@@ -50,6 +51,9 @@ def check_project(call_teacher: bool = False) -> None:
 
     experiment = load_params().experiment
     _check_methods(experiment)
+    for task in {experiment.lpd.task, *(run.task for run in experiment.runs.values())}:
+        if task.grader:
+            load_grader(GRADERS / f"{task.grader}.py")
     make_folders()
     _refuse_stale_data("lpd_data", LPD, experiment.lpd.dataset)
     for name, run in experiment.runs.items():

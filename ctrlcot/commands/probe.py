@@ -27,7 +27,7 @@ def isolated(function: Callable[..., T], *arguments: Any) -> tuple[T, float]:
 
 
 def backbone_of(run: Run | Lpd) -> Chat:
-    return Chat(Model(run.backbone.model, run.backbone.revision))
+    return Chat(Model(run.backbone.model, run.backbone.revision), run.task)
 
 
 def generate(

@@ -41,8 +41,19 @@ def prune_rows(rows: Sequence[Row], ratios: Sequence[float], source: dict[str, A
         )
 
 
+def _fields(solution: Any) -> dict[str, Any]:
+    """The thinking and the reply are written only where there are two."""
+    apart = () if solution.thinking else ("thinking", "reply")
+    return {name: value for name, value in asdict(solution).items() if name not in apart}
+
+
 def solve_rows(
-    rows: Sequence[Row], source: dict[str, Any], budgets: Sequence[int], cap: int, limit: bool, out: Destination | None
+    rows: Sequence[Row],
+    source: dict[str, Any],
+    budgets: Sequence[int],
+    cap: int | None,
+    limit: bool,
+    out: Destination | None,
 ) -> None:
     from ctrlcot.api import Reasoner
 
@@ -54,17 +65,17 @@ def solve_rows(
         solved = {own: reasoner.solve(questions, own, cap, limit) for own in sorted(budgets, reverse=True) or each}
         results = [(row, budget, solved[budget][at]) for at, row in enumerate(rows) for budget in each]
         if out:
-            out.write((row, ({"budget": budget} if budget else {}) | asdict(own)) for row, budget, own in results)
+            out.write((row, ({"budget": budget} if budget else {}) | _fields(own)) for row, budget, own in results)
     for _, budget, solution in () if out else results:
         if len(budgets) > 1:
             click.echo(f"== Budget {budget}")
         # A model's output must not reach the terminal as control codes.
         click.echo("".join(mark for mark in solution.output if mark.isprintable() or mark in "\n\t"))
     if capped := sum(solution.stop == "cap" for _, _, solution in results):
-        say(f"{capped} of {len(results)} cut off at {cap} tokens; raise --max-new-tokens to see the rest")
+        say(f"{capped} of {len(results)} cut off; raise --max-new-tokens to see the rest")
 
 
-def recover_rows(rows: Sequence[Row], source: dict[str, Any], cap: int, out: Destination) -> None:
+def recover_rows(rows: Sequence[Row], source: dict[str, Any], cap: int | None, out: Destination) -> None:
     from ctrlcot.api import Reasoner
 
     def compressed(row: Row) -> list[tuple[Row, str]]:

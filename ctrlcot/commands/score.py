@@ -16,7 +16,7 @@ from ctrlcot.grading.grader import grade
 from ctrlcot.methods.truncation import truncation_limit
 from ctrlcot.model.chat import Vocabulary
 from ctrlcot.model.models import Model
-from ctrlcot.report.scores import Cell, summarise
+from ctrlcot.report.scores import Cell, flagged, summarise
 from ctrlcot.report.table import Table, renderings
 from ctrlcot.report.tables import figures
 
@@ -80,6 +80,7 @@ def score_files(files: Mapping[Path, Sequence[Row]], tokenizer: str | None, cap:
         counts = _counts(outputs, vocabulary)
         original = original or fmean(counts)
         cells[name] = summarise(_verdicts(outputs), counts, original)
+        cells[name] |= flagged([own.golds for own in outputs], [own.text for own in outputs])
     for strength in ("High", "Mid", "Low") if cap else ():
         limit = truncation_limit(cap or 0, strength)
         cells[f"Truncation, {strength}"] = _truncated(next(iter(groups.values())), limit, vocabulary, original)

@@ -21,10 +21,11 @@ def _converted(old: dict[str, Any]) -> dict[str, Any]:
     """Each run used to list its own studies. Now each study lists its runs, and all of them get all its values."""
     new = json.loads(json.dumps(old).replace('"stages/__init__.py"', json.dumps(NOTHING_ON_DISK)))
     new["methods"] = {"prompted": ["lc-prompt", "truncation"], "trained": ["tokenskip"]}
+    new["lpd"]["task"] = {}
     if new["lpd"]["teacher"]["model"] != RULES:
         new["lpd"]["teacher"].setdefault("temperature", 0.3)  # It was the default, and paid replies are kept under it.
     for name, run in new["runs"].items():
-        run |= {"options": {}, "tokenskip_longest": 500 if run["cap"] < _THINKING_CAP else None}
+        run |= {"options": {}, "task": {}, "tokenskip_longest": 500 if run["cap"] < _THINKING_CAP else None}
         listed = {
             "ablations": run.pop("ablations"),
             "min_ratios": run.pop("min_ratios"),

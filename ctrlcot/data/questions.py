@@ -2,15 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ctrlcot.data.choices import choices_of
 from ctrlcot.data.columns import plain
 from ctrlcot.data.fields import Row, tidy
 from ctrlcot.data.layouts import is_chat, structured
-from ctrlcot.task import SYSTEM
+from ctrlcot.task import SYSTEM, rows_system
 
-_SYSTEM_TEXT = re.compile(r"Instructions:\n.*?\n\nTask:\n", re.DOTALL)
+_SYSTEM_TEXT = re.compile(rows_system("(.*?)"), re.DOTALL)
 
 
 def _asked(row: Row) -> str:
@@ -50,13 +50,18 @@ def _context(row: Row) -> Iterator[str]:
 
 
 def with_system_prompt(row: Row, question: str) -> str:
-    """A row's own system prompt goes before its question, as the system turn is the same for all problems."""
+    """A row's own system prompt goes before its question. If it is the task's, it is taken out again there."""
     system = "\n\n".join(tidy(row.text(name, value)) for name, value in row.values("system").items())
-    return question if system in ("", SYSTEM) else f"Instructions:\n{system}\n\nTask:\n{question}"
+    return question if system in ("", SYSTEM) else rows_system(system) + question
 
 
 def without_system_prompt(question: str) -> str:
     return question[found.end() :] if (found := _SYSTEM_TEXT.match(question)) else question
+
+
+def common_system_prompt(questions: Iterable[str]) -> str | None:
+    systems = {found[1] if (found := _SYSTEM_TEXT.match(question)) else None for question in questions}
+    return systems.pop() if len(systems) == 1 else None
 
 
 def question_of(row: Row) -> str:

@@ -34,8 +34,9 @@ def _vllm_suits(setup: Setup) -> bool:
 class Generator:
     """A backbone, perhaps with an adapter, on one engine."""
 
-    def __init__(self, setup: Setup, engine: Engine, cache: Cache | None = None) -> None:
-        self.setup, self.engine, self.cache = setup, engine, cache
+    def __init__(self, setup: Setup, engine: Engine, cache: Cache | None = None, seed: int | None = None) -> None:
+        """`seed` is for prompts that have none."""
+        self.setup, self.engine, self.cache, self.seed = setup, engine, cache, seed
         self.chat = setup.chat
         self.work = {"rows_generated": 0, "rows_reused": 0, "tokens_generated": 0, "generating_seconds": 0.0}
 
@@ -54,7 +55,7 @@ class Generator:
             engine = VllmEngine(setup, longest)
         else:
             engine = LocalEngine(setup)
-        return cls(setup, engine, cache)
+        return cls(setup, engine, cache, decoding.seed)
 
     def identity(self) -> dict[str, Any]:
         return {
@@ -102,6 +103,7 @@ class Generator:
                 f"a prompt has {len(ids)} tokens, and `{self.chat.model.name}` reads {self.chat.context}; "
                 f"shorten or remove the problem that ends {prompt.text[-40:]!r}"
             )
+        seed = self.seed if seed is None else seed
         # Prompts that have the same seed must not get the same random numbers.
         own = None if seed is None else int(draw(seed, ids) * 2**31)
         return Request(ids, min(cap, self.chat.context - len(ids)), own)

@@ -3,17 +3,14 @@
 The first sentence is theirs. The answer format and the examples are ours, and none is from a data set.
 """
 
-from ctrlcot import task
+from ctrlcot.config import Task
 from ctrlcot.engines.generator import Generator
 from ctrlcot.methods.kit.lab import Lab
 from ctrlcot.methods.kit.traces import Job, write
 from ctrlcot.store.records import NO_STRENGTH, Trace
-from ctrlcot.task import Prompt
+from ctrlcot.task import INSTRUCTION, Prompt
 
-INSTRUCTION = (
-    "Think step by step, but only keep a minimum draft for each thinking step, with 5 words at most. "
-    "Put your final answer within \\boxed{}."
-)
+DRAFT = "Think step by step, but only keep a minimum draft for each thinking step, with 5 words at most."
 EXAMPLES = [
     ("A ferry leaves with 48 people, and 19 get off. How many are left?", "48 - 19 = 29", "29"),
     ("Noor buys 6 plants at $7 each, and pays with $50. What is her change?", "6 * 7 = 42; 50 - 42 = 8", "8"),
@@ -23,11 +20,12 @@ EXAMPLES = [
 ]
 
 
-def prompt(question: str) -> Prompt:
-    shown = [f"Q: {asked}\nA: {task.target(draft, gold)}" for asked, draft, gold in EXAMPLES]
-    return Prompt("\n\n".join([INSTRUCTION, *shown, f"Q: {question}\nA:"]))
+def prompt(question: str, given: Task) -> Prompt:
+    asking = "Put your final answer within \\boxed{}." if given.asking == INSTRUCTION else given.asking
+    shown = [f"Q: {asked}\nA: {given.answer_line.target(draft, gold)}" for asked, draft, gold in EXAMPLES]
+    return Prompt("\n\n".join([f"{DRAFT} {asking}", *shown, f"Q: {question}\nA:"]))
 
 
 def answer(lab: Lab, model: Generator) -> list[Trace]:
-    jobs = [Job(p, NO_STRENGTH, prompt(p.question), lab.params.cap) for p in lab.problems("test")]
+    jobs = [Job(p, NO_STRENGTH, prompt(p.question, model.chat.task), lab.params.cap) for p in lab.problems("test")]
     return write(model, "Chain of Draft", jobs)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 from ctrlcot import task
 from ctrlcot.config import Switches
@@ -16,7 +16,6 @@ from ctrlcot.methods.kit.traces import Job, example, sound, usable, write
 from ctrlcot.methods.paper import bcr, dag, hra
 from ctrlcot.model.chat import Vocabulary
 from ctrlcot.pruning.units import whole_lines
-from ctrlcot.pruning.words import THINK_TAG
 from ctrlcot.store.project import CALIBRATION
 from ctrlcot.store.records import PLUS, PLUS_UNLIMITED, Example, Trace
 
@@ -27,14 +26,9 @@ def counted_down(trace: Trace) -> Example:
     To follow a budget in tokens, a reasoner must learn to sense its own length, which takes many samples. To follow
     a countdown, it only has to copy a number from the prompt, take one off at each line, and answer at zero.
     """
-    left, marked = 0, ["[0]"]
-    for line in reversed(whole_lines(task.reasoning(trace.output))):
-        if THINK_TAG.fullmatch(line):  # Servers look for these tags, so they stay as they are.
-            marked.append(line)
-        else:
-            left += 1
-            marked.append(f"[{left}] {line}")
-    return example(trace, task.with_lines(trace.question, left), "\n".join(reversed(marked)))
+    lines = whole_lines(trace.reasoning)
+    marked = [f"[{len(lines) - done}] {line}" for done, line in enumerate(lines)]
+    return example(trace, task.with_lines(trace.question, len(lines)), "\n".join([*marked, "[0]"]))
 
 
 def trained_range(examples: Sequence[Example]) -> list[int]:
@@ -44,7 +38,7 @@ def trained_range(examples: Sequence[Example]) -> list[int]:
 
 
 def _equations(trace: Trace) -> list[str]:
-    lines = whole_lines(task.reasoning(trace.output))
+    lines = whole_lines(trace.reasoning)
     return list(dict.fromkeys(line for line in lines if re.search(r"\d", line.partition("=")[2])))
 
 
@@ -60,10 +54,8 @@ def workings(traces: Sequence[Trace], backbone: Vocabulary) -> list[Trace]:
     for trace, lines in zip(traces, equations, strict=True):
         # Not the first: a step on the way often has the answer's value by chance.
         if reached := [number for number, _ in enumerate(lines, 1) if next(verdicts).correct]:
-            opening, closing = ([tag] * (tag in trace.output) for tag in ("<think>", "</think>"))
-            text = "\n".join(opening + lines[: reached[-1]] + closing)
-            tokens = backbone.count(text)
-            found.append(replace(trace, method="Working", output=text, tokens=tokens, total_tokens=tokens))
+            text = "\n".join(lines[: reached[-1]])
+            found.append(trace.cut_to(text, backbone.count(text), method="Working"))
     say(f"In {len(found)} of {len(traces)} traces, an equation gives the answer")
     return found
 

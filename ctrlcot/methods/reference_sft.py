@@ -13,7 +13,8 @@ def examples(lab: Lab) -> list[Example]:
     solved = [problem for problem in problems if problem.reference]
     remedy = "the data set has no reference solutions"
     report_filter("The reference filter", len(solved), len(problems), remedy)
-    return [Example(p.id, task.plain(p.question), task.target(p.reference, p.gold)) for p in solved]
+    line = lab.vocabulary.task.answer_line
+    return [Example(p.id, task.plain(p.question), line.target(p.reference, p.gold)) for p in solved]
 
 
 def answer(lab: Lab, model: Generator) -> list[Trace]:

@@ -27,7 +27,7 @@ def examples(lab: Lab, count: int | None = None) -> list[Example]:
         (trace, sorted(ratios)[(int(draw(seed, trace.question) * len(ratios)) + number // len(own)) % len(ratios)])
         for number, trace in enumerate(islice(cycle(own), count or len(own)))
     ]
-    texts = lab.llmlingua([(task.reasoning(trace.output), ratio) for trace, ratio in chosen])
+    texts = lab.llmlingua([(trace.reasoning, ratio) for trace, ratio in chosen])
     return [
         example(trace, task.tokenskip(trace.question, ratio), text)
         for (trace, ratio), text in zip(chosen, texts, strict=True)

@@ -4,16 +4,31 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ctrlcot.config import GRADERS, PAPERS_TASK, Task
 from ctrlcot.console import UserError
+from ctrlcot.model.chat import Chat
 from ctrlcot.model.models import Model
-from ctrlcot.store.files import read_json, write_json
+from ctrlcot.store.digest import digest, digest_files
+from ctrlcot.store.files import files_under, read_json, write_json
 from ctrlcot.store.fresh import require_current
 from ctrlcot.store.project import ARTIFACTS, MANIFEST, reasoner_folder
 
 
-def write_model(file: Path, model: Model) -> None:
-    """Pin a model to its hub commit or, if it is on disk, to the hash of its files."""
-    write_json(file, {"model": model.name, "revision": model.fingerprint})
+def write_model(file: Path, model: Model, task: Task = PAPERS_TASK) -> None:
+    """Pin a model to its hub commit or, if it is on disk, to the hash of its files.
+
+    Its task goes with it, and the hash of the graders, so whatever uses the model runs again when either changes.
+    """
+    pinned = {"model": model.name, "revision": model.fingerprint, "task": task.model_dump(exclude_defaults=True)}
+    write_json(file, pinned | ({"graders": digest_graders()} if task.grader else {}))
+
+
+def digest_graders() -> str:
+    return digest({file.as_posix(): digest_files(file) for file in files_under(GRADERS) if file.suffix != ".pyc"})
+
+
+def read_chat(file: Path, project: Path = Path()) -> Chat:
+    return Chat(read_model(file, project), Task(**read_json(file).get("task", {})))
 
 
 def read_model(file: Path, project: Path = Path()) -> Model:
@@ -24,7 +39,7 @@ def read_model(file: Path, project: Path = Path()) -> Model:
     return model
 
 
-def trained(run: str, project: Path = Path(), current: Sequence[str] = ()) -> tuple[Model, dict[str, Any]]:
+def trained(run: str, project: Path = Path(), current: Sequence[str] = ()) -> tuple[Chat, dict[str, Any]]:
     """The backbone of a trained run, and the params that it was trained under.
 
     The reasoners named in `current` must be what the project would train now.
@@ -36,9 +51,9 @@ def trained(run: str, project: Path = Path(), current: Sequence[str] = ()) -> tu
         raise UserError(
             f"no run `{run}` has been trained here; " + (f"use {', '.join(runs)}" if runs else "run `make train`")
         )
+    chat = read_chat(project / ARTIFACTS / "backbone" / run / "model.json", project)
+    if any(chat.model.revision not in manifest["models"].values() for manifest in manifests if "models" in manifest):
+        raise UserError(f"the adapters of `{run}` were trained on another backbone; run `dvc repro`")
     for kind in current:
         require_current(run, reasoner_folder(run, kind), project)
-    model = read_model(project / ARTIFACTS / "backbone" / run / "model.json", project)
-    if any(model.revision not in manifest["models"].values() for manifest in manifests if "models" in manifest):
-        raise UserError(f"the adapters of `{run}` were trained on another backbone; run `dvc repro`")
-    return model, {key: value for manifest in reversed(manifests) for key, value in manifest["params"].items()}
+    return chat, {key: value for manifest in reversed(manifests) for key, value in manifest["params"].items()}

@@ -7,7 +7,7 @@ from ctrlcot.config import Resources, Schedule
 from ctrlcot.model import hardware
 from ctrlcot.model.models import Model
 from ctrlcot.pruning.labels import Labelled
-from ctrlcot.pruning.pruner import CODE
+from ctrlcot.pruning.pruner import CODE, LIBRARIES
 from ctrlcot.store.cache import Cache
 from ctrlcot.store.digest import computed_by, digest
 from ctrlcot.store.files import atomic
@@ -25,7 +25,7 @@ def distil(
         "schedule": schedule.model_dump(),
         "seed": seed,
         "device": hardware.device(),
-        **computed_by([*CODE, "pruning/distil.py", "training/loop.py"], ["torch", "transformers"]),
+        **computed_by([*CODE, "pruning/distil.py", "training/loop.py"], LIBRARIES),
     }
     folder = cache.entry("pruners", identity)
     if not (folder / "model").exists():

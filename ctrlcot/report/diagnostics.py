@@ -61,7 +61,7 @@ def yields(filtered: ByRun) -> Table:
         {"Run": run, "Filter": method, "Tier or ratio": variant.strip("-") or None, "Traces": len(own)}
         | {"Kept": sum(t.usable for t in own), "Capped": sum(t.stop == "cap" for t in own)}
         | {"Yield": 100 * fmean(t.usable for t in own)}
-        | {"Kept with a false step": sum(bool(false_steps(t.output)) for t in own if t.usable)}
+        | {"Kept with a false step": sum(bool(false_steps(t.text)) for t in own if t.usable)}
         for run, traces in filtered.items()
         for (method, variant), own in grouped(traces).items()
     ]

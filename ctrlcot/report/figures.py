@@ -166,7 +166,7 @@ def save_cases(chosen: Mapping[str, list[list[Trace]]], note: str, stem: Path) -
                     loc="left",
                 )
                 axes.text(
-                    0, 1, _wrapped(trace.output, 62, 28), va="top", family="monospace", fontsize=7.5, in_layout=False
+                    0, 1, _wrapped(trace.text, 62, 28), va="top", family="monospace", fontsize=7.5, in_layout=False
                 )
         return figure
 

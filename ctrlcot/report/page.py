@@ -40,7 +40,7 @@ def _problems(traces: Sequence[Trace], entries: Sequence[dict[str, Any]]) -> lis
 
 def outputs_to_browse(traces: Sequence[Trace]) -> list[dict[str, Any]]:
     labels = [trace.method if trace.variant == NO_STRENGTH else f"{trace.method}, {trace.variant}" for trace in traces]
-    return _problems(traces, [_entry(t, label, [t.output]) for t, label in zip(traces, labels, strict=True)])
+    return _problems(traces, [_entry(t, label, [t.text]) for t, label in zip(traces, labels, strict=True)])
 
 
 def prunings_to_browse(pruned: Sequence[Trace], seeds: Mapping[str, str]) -> list[dict[str, Any]]:

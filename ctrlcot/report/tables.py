@@ -11,7 +11,8 @@ from ctrlcot.report.table import Table
 from ctrlcot.store.records import NO_STRENGTH
 
 _KEY = (
-    "Acc. is in percent, and From and To bound its 95% Wilson interval. Tokens are those before the answer line. "
+    "Acc. is in percent, and From and To bound its 95% Wilson interval. "
+    "Tokens are those of the reasoning: the thinking, or else all before the answer line. "
     "CR is tokens over Original's, TE is 100 times accuracy over tokens, and Capped is the percentage cut off."
 )
 LIMIT_NOTE = (
@@ -23,7 +24,8 @@ LIMIT_NOTE = (
 def figures(cell: Cell) -> dict[str, Any]:
     names = {
         "Budget": "budget", "Acc.": "accuracy", "From": "accuracy_low", "To": "accuracy_high",
-        "Tokens": "tokens", "CR": "cr", "TE": "te", "Capped": "capped", "Limited": "limited",
+        "Tokens": "tokens", "All tokens": "total_tokens", "CR": "cr", "TE": "te",
+        "Capped": "capped", "Limited": "limited",
     }  # fmt: skip
     warnings = {"Time-outs": cell.get("timed_out") or None, "Flag": cell.get("flag")}
     return {column: cell.get(name) for column, name in names.items()} | warnings

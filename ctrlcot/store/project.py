@@ -10,7 +10,7 @@ MANIFEST = "manifest.json"
 MANIFEST_FORMAT = 1
 CALIBRATION = "calibration.json"
 EXPORT_NOTE = "ctrlcot.json"
-EXPORT_FORMAT = 2
+EXPORT_FORMAT = 3
 STOPPED = "stopped.txt"  # It marks the output of a stage that had no samples. The other files there hold the reason.
 # A table depends on these whole, and DVC needs each to be there even if the experiment puts nothing in it.
 _GATHERED = ["train", "ablations", "min_ratios", "seeds", "mild", "strong", "transfer", "controls"]

@@ -1,23 +1,27 @@
 """The rows that stages pass to each other, and their JSON Lines form."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import TypeAdapter
 
 from ctrlcot.store.files import atomic
-from ctrlcot.task import Prompt
+from ctrlcot.task import ANSWER_FORMAT, AnswerLine, Prompt
 
 T = TypeVar("T")
 NO_STRENGTH = "-"  # The variant of Original and BFR.
+THINKING_OFF = "Thinking off"
 PLUS, PLUS_UNLIMITED = "ctrlcot-plus", "ctrlcot-plus (no limit)"
 
 
 @dataclass(frozen=True)
 class Trace:
-    """One output. `variant` is the tier, ratio, budget or strength that it was written for."""
+    """One output. `variant` is the tier, ratio, budget or strength that it was written for.
+
+    If the model thought first, that is in `thinking`, without its marks, and `output` is only the reply.
+    """
 
     id: str
     question: str
@@ -33,6 +37,29 @@ class Trace:
     correct: bool | None = None
     timed_out: bool = False
     also: tuple[str, ...] = ()  # other answers that are as right as `gold`
+    thinking: str | None = None
+    answer_format: str = ANSWER_FORMAT  # the task's
+    grader: str | None = None  # the task's
+
+    @property
+    def answer_line(self) -> AnswerLine:
+        return AnswerLine(self.answer_format)
+
+    @property
+    def reasoning(self) -> str:
+        """The thinking or, if there is none, the output before its answer line."""
+        return self.answer_line.reasoning(self.output) if self.thinking is None else self.thinking
+
+    @property
+    def text(self) -> str:
+        """All that the model wrote, to be read."""
+        if not self.thinking:
+            return self.output
+        return f"<think>\n{self.thinking}" + (f"\n</think>\n\n{self.output}" if self.output else "")
+
+    def cut_to(self, text: str, tokens: int, **changes: Any) -> "Trace":
+        """A trace that is just this reasoning. It keeps its verdict, as its answer is not touched."""
+        return replace(self, output=text, thinking=None, tokens=tokens, total_tokens=tokens, **changes)
 
     @property
     def usable(self) -> bool:

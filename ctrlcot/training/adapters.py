@@ -34,7 +34,8 @@ def tokenize(
     groups, rejected = defaultdict(list), []
     for number, example in enumerate(examples):
         prompt = chat.prompt_ids(example.prompt)
-        target, *worse = (chat.target_ids(text) for text in (example.target, example.rejected) if text is not None)
+        texts = [text for text in (example.target, example.rejected) if text is not None]
+        target, *worse = (chat.target_ids(text, example.prompt.may_think) for text in texts)
         if len(prompt) + max(map(len, [target, *worse])) <= min(recipe.max_length, chat.context):
             groups[example.id if recipe.group_by_problem else str(number)].append(len(samples))
             samples.append((prompt + target, len(prompt)))

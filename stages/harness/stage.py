@@ -15,8 +15,9 @@ from pydantic_core import to_jsonable_python
 from ctrlcot.config import Experiment, Lpd, Run, load_params, read_yaml
 from ctrlcot.console import NoSamples, UserError, say
 from ctrlcot.model import hardware
+from ctrlcot.model.chat import Chat
 from ctrlcot.model.models import Model
-from ctrlcot.model.pinning import read_model
+from ctrlcot.model.pinning import digest_graders, read_chat, read_model
 from ctrlcot.store import records
 from ctrlcot.store.cache import ABOUT, Cache, cache_root
 from ctrlcot.store.digest import digest_files
@@ -123,6 +124,14 @@ class Stage:
         model = read_model(self.input(stage, "model.json", key))
         self.about.setdefault("models", {})[model.name] = model.revision
         return model
+
+    def chat(self) -> Chat:
+        """The backbone at its task."""
+        self.model()
+        file = self.input("backbone", "model.json")
+        if (pinned := read_json(file).get("graders")) and pinned != digest_graders():
+            raise UserError("graders/ has changed since this run began; run `dvc repro`")
+        return read_chat(file)
 
     def save(self, name: str, rows: list[Any]) -> None:
         records.save(self.out / name, rows, type(rows[0]) if rows else Trace)

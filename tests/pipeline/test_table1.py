@@ -33,7 +33,7 @@ def test_every_row_is_computed_from_kept_outputs_and_no_ablation_runs(table1):
     assert scores["CtrlCoT"]["High"]["teacher"] == "rules"
     log = (table1 / ".cache/table1.log").read_text()
     assert (table1 / "metrics/table1.md").read_text() in log
-    assert "HRA's answer filter kept" in log
+    assert "HRA's answer filter kept" in log and "## Recommendation" in log
     assert "hra@mine" in stages_run(log) and "ablations@mine-dag" not in stages_run(log)
     assert not re.search("Running stage|didn't change|Updating lock|git add|dvc push", log)
 
@@ -91,7 +91,8 @@ def test_a_new_backbone_reruns_nothing_of_the_old_one_even_side_by_side(finished
 def test_a_new_budget_generates_just_its_rows_and_the_diff_shows_just_its_figures(finished):
     finished.edit(f"{RUN}.budgets", Mid=19)
     assert finished.repro("table1") == at("mine", "eval_bcr grade") | {"table1"}
-    assert finished.work("eval_bcr")["rows_generated"] == len(read_jsonl(finished / "artifacts/data/mine/test.jsonl"))
+    sizes = [len(read_jsonl(finished / f"artifacts/data/mine/{part}.jsonl")) for part in ("test", "validation")]
+    assert finished.work("eval_bcr")["rows_generated"] == sum(sizes)
     finished.commit()
     ((file, changes),) = finished.dvc_json("metrics", "diff", "HEAD~", "HEAD").items()
     assert file == "metrics/rows/mine/CtrlCoT Mid.json"

@@ -2,18 +2,17 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
 from math import ceil, floor
 from statistics import fmean
 from typing import Any, Literal, Self
-
-import numpy as np
 
 from ctrlcot import task
 from ctrlcot.config import STRENGTHS
 from ctrlcot.console import say
 from ctrlcot.engines.generator import Generator
 from ctrlcot.methods.kit.traces import Job, write
-from ctrlcot.store.digest import draw
 from ctrlcot.store.records import Trace
 from ctrlcot.task import Problem, Prompt
 
@@ -56,17 +55,29 @@ class Calibration:
         tags = [end(self.tag_for(length)) for length in lengths for end in (floor, ceil)]
         return self.measured(reasoner, validation, tags, cap)
 
-    def tag_for(self, length: float) -> float:
-        """Tokens are whole, but lines are too coarse for that. Beyond the curve, it is the tag of the nearer end."""
+    @cached_property
+    def pieces(self) -> list[tuple[float, float, float]]:
+        """The inverse of the curve, as (length, tag, slope) from each length on. An export's template has them."""
         from scipy.optimize import isotonic_regression
 
         tags, means = zip(*self.curve, strict=True)
         # Noise can make a larger tag give a shorter mean, and the curve has to rise to be inverted.
-        return round(float(np.interp(length, isotonic_regression(means).x, tags)), 2 if self.unit == "lines" else None)
+        points = list(zip(map(float, isotonic_regression(means).x), tags, strict=True))
+        rising = [(x, tag, (more - tag) / (far - x)) for (x, tag), (far, more) in pairwise(points) if far > x]
+        return [(round(x, 4), tag, round(slope, 4)) for x, tag, slope in [(0, tags[0], 0), *rising, (*points[-1], 0)]]
+
+    def _exact_tag(self, length: float) -> float:
+        start, tag, slope = [piece for piece in self.pieces if length >= piece[0]][-1]
+        return tag + slope * (length - start)
+
+    def tag_for(self, length: float) -> float:
+        """Tokens are whole, but lines are too coarse for that. Beyond the curve, it is the tag of the nearer end."""
+        return round(self._exact_tag(length), 2) if self.unit == "lines" else int(self._exact_tag(length) + 0.5)
 
     def prompt(self, question: str, length: int) -> Prompt:
-        """A tag of 4.3 asks three questions in ten for 5, and the rest for 4. A question's text decides which."""
-        return self.tagged(question, floor(self.tag_for(length) + draw(0, question)))
+        """A tag of 4.3 lines asks three questions in ten for 5, and the rest for 4. Their numbers of words decide."""
+        nudge = (len(question.split(" ")) * 7 % 10 + 0.5) / 10 if self.unit == "lines" else 0.5
+        return self.tagged(question, int(self._exact_tag(length) + nudge))
 
     def report(self, lengths: Mapping[str, int]) -> None:
         """Say each strength's tag, or that no tag gave its length."""

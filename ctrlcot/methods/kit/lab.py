@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from ctrlcot.config import Run
 from ctrlcot.engines.generator import Generator
-from ctrlcot.model.chat import Vocabulary
+from ctrlcot.model.chat import Chat
 from ctrlcot.store.records import Example, Trace
 from ctrlcot.task import Problem
 
@@ -20,8 +20,8 @@ class Lab(Protocol):
     params: Run
 
     @property
-    def vocabulary(self) -> Vocabulary:
-        """The backbone's, to count tokens with."""
+    def vocabulary(self) -> Chat:
+        """The backbone's, to count tokens with. It also has the run's task."""
 
     def problems(self, part: str) -> list[Problem]:
         """`a` and `b`, the halves of the training set, `validation` or `test`."""

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from ctrlcot import task
-from ctrlcot.config import STRENGTHS
+from ctrlcot.config import GRADERS, STRENGTHS
 from ctrlcot.console import report_filter, say
 from ctrlcot.engines.generator import Generator
 from ctrlcot.grading.grader import grade
+from ctrlcot.grading.own import is_right
 from ctrlcot.grading.steps import false_steps
-from ctrlcot.model.chat import Vocabulary
+from ctrlcot.model.chat import Chat
 from ctrlcot.store.records import NO_STRENGTH, Example, Trace
 from ctrlcot.task import Problem, Prompt
 
@@ -24,28 +25,35 @@ class Job(NamedTuple):
     seed: int | None = None
 
 
-def measure(vocabulary: Vocabulary, ids: list[int]) -> tuple[str, int, int]:
-    """An output's text, its reasoning tokens (those before the answer line) and all its tokens."""
-    output = vocabulary.decode(ids)
-    reasoning = task.reasoning(output)
-    return output, len(ids) if reasoning == output else vocabulary.count(reasoning), len(ids)
+def measured(trace: Trace, chat: Chat, ids: list[int], may_think: bool = True) -> Trace:
+    """The trace with these tokens as its output. Its reasoning is its thinking, or else all before the answer line."""
+    thinking, output = chat.read(ids, may_think)
+    trace = replace(trace, thinking=thinking, output=output, tokens=len(ids), total_tokens=len(ids))
+    whole = not thinking and (reasoning := trace.reasoning) == output
+    return trace if whole else replace(trace, tokens=chat.count(thinking or reasoning))
 
 
 def write(generator: Generator, method: str, jobs: Sequence[Job]) -> list[Trace]:
     completions = generator.generate(
         [job.prompt for job in jobs], [job.cap for job in jobs], method, [job.seed for job in jobs]
     )
-    traces = []
-    for (problem, variant, _, _, budget, _), (ids, stopped) in zip(jobs, completions, strict=True):
-        stop: Literal["end", "cap"] = "end" if stopped else "cap"
-        about = (problem.id, problem.question, problem.gold, problem.level, method, variant)
-        traces.append(Trace(*about, *measure(generator.chat, ids), stop, budget, also=problem.also))
+    chat, traces = generator.chat, []
+    for (problem, variant, prompt, _, budget, _), (ids, stopped) in zip(jobs, completions, strict=True):
+        blank = Trace(
+            problem.id, problem.question, problem.gold, problem.level, method, variant, "", 0, 0,
+            "end" if stopped else "cap", budget,
+            also=problem.also, answer_format=chat.task.answer_format, grader=chat.task.grader,
+        )  # fmt: skip
+        traces.append(measured(blank, chat, ids, prompt.may_think))
     return traces
 
 
-def plain(generator: Generator, method: str, problems: Sequence[Problem], cap: int) -> list[Trace]:
+def plain(
+    generator: Generator, method: str, problems: Sequence[Problem], cap: int, may_think: bool = True
+) -> list[Trace]:
     """Outputs under the plain prompt: Original's from the backbone, and BFR's from its adapter."""
-    return write(generator, method, [Job(p, NO_STRENGTH, task.plain(p.question), cap) for p in problems])
+    jobs = [Job(p, NO_STRENGTH, replace(task.plain(p.question), may_think=may_think), cap) for p in problems]
+    return write(generator, method, jobs)
 
 
 def at_strengths(
@@ -58,8 +66,15 @@ def at_strengths(
 
 
 def graded(traces: Sequence[Trace]) -> list[Trace]:
-    verdicts = grade([(trace.gold, *trace.also) for trace in traces], [trace.output for trace in traces])
-    return [replace(t, correct=v.correct, timed_out=v.timed_out) for t, v in zip(traces, verdicts, strict=True)]
+    """Each by its task's grader. Only the reply is read: an answer that stays in the thinking reaches nobody."""
+    ours = [trace for trace in traces if not trace.grader]
+    verdicts = iter(grade([(t.gold, *t.also) for t in ours], [t.answer_line.boxed(t.output) for t in ours]))
+    return [
+        replace(t, correct=is_right(GRADERS / f"{t.grader}.py", (t.gold, *t.also), t.output))
+        if t.grader
+        else replace(t, **next(verdicts)._asdict())
+        for t in traces
+    ]
 
 
 def report_yield(name: str, traces: Sequence[Trace], remedy: str) -> None:
@@ -81,12 +96,12 @@ def usable(traces: Iterable[Trace], problems: Iterable[Problem] | None = None) -
 
 def sound(traces: Sequence[Trace]) -> list[Trace]:
     """Of traces that passed the answer filter, those with no false arithmetic."""
-    kept = [trace for trace in traces if not false_steps(trace.output)]
+    kept = [trace for trace in traces if not false_steps(trace.text)]
     report_filter("The step check", len(kept), len(traces), "raise dataset.train_size, or use a stronger backbone")
     return kept
 
 
 def example(trace: Trace, prompt: Prompt, reasoning: str | None = None) -> Example:
     """A sample whose target is the trace's reasoning, or the given one, and then the answer line."""
-    text = task.reasoning(trace.output) if reasoning is None else reasoning
-    return Example(trace.id, prompt, task.target(text, trace.gold))
+    text = trace.reasoning if reasoning is None else reasoning
+    return Example(trace.id, prompt, trace.answer_line.target(text, trace.gold))

@@ -14,7 +14,7 @@ from ctrlcot.task import Problem
 
 
 def distinct(traces: Sequence[Trace]) -> list[Trace]:
-    kept = {(trace.id, task.reasoning(trace.output)): trace for trace in traces}
+    kept = {(trace.id, trace.reasoning): trace for trace in traces}
     report_filter("The pool's duplicate filter", len(kept), len(traces), "raise dataset.train_size")
     return list(kept.values())
 
@@ -22,8 +22,7 @@ def distinct(traces: Sequence[Trace]) -> list[Trace]:
 def pool(correct: Sequence[Trace], backbone: Vocabulary) -> list[Example]:
     """Eqs. 9 and 10: each distinct one of D_B's correct traces, tagged with its own length b(r)."""
     return [
-        example(trace, task.with_budget(trace.question, backbone.count(task.reasoning(trace.output))))
-        for trace in distinct(correct)
+        example(trace, task.with_budget(trace.question, backbone.count(trace.reasoning))) for trace in distinct(correct)
     ]
 
 

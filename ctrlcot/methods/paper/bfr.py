@@ -24,7 +24,7 @@ def shortest_correct(reasoner: Generator, d_a: Sequence[Problem], budgets: Seque
     def limit(problem: Problem) -> int:
         if problem.id not in best:
             return cap
-        answer_line = reasoner.chat.count(task.target("", problem.gold))
+        answer_line = len(reasoner.chat.start_ids(best[problem.id].answer_line.target("", problem.gold)))
         return min(cap, best[problem.id].tokens + answer_line + _ANSWER_SLACK)
 
     for budget in sorted(budgets):

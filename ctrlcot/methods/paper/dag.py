@@ -1,7 +1,6 @@
 """Distribution-Alignment Generation (§3.4)."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from ctrlcot import task
 from ctrlcot.console import report_filter
@@ -20,13 +19,12 @@ def seeds(traces: Sequence[Trace], problems: Sequence[Problem]) -> list[Trace]:
 
 
 def prune_seeds(lab: Lab, seeds: Sequence[Trace], ratios: Sequence[float], **how: bool) -> list[Trace]:
-    """Eq. 6: every seed trace at every ratio. Each keeps its seed's verdict, as its answer is not pruned."""
-    pruned = lab.prune([task.reasoning(seed.output) for seed in seeds], ratios, **how)
+    """Eq. 6: every seed trace at every ratio."""
+    pruned = lab.prune([seed.reasoning for seed in seeds], ratios, **how)
     return [
-        replace(seed, method="Pruned", variant=str(ratio), output=text, tokens=tokens, total_tokens=tokens)
+        seed.cut_to(text, lab.vocabulary.count(text), method="Pruned", variant=str(ratio))
         for seed, texts in zip(seeds, pruned, strict=True)
         for ratio, text in zip(ratios, texts, strict=True)
-        for tokens in [lab.vocabulary.count(text)]
     ]
 
 

@@ -8,10 +8,18 @@ from ctrlcot.config import Switches
 from ctrlcot.engines.generator import Generator
 from ctrlcot.grading.steps import false_steps
 from ctrlcot.methods.kit.traces import Job, graded, report_yield, usable, write
+from ctrlcot.model.chat import Chat
 from ctrlcot.store.records import Trace
-from ctrlcot.task import TIERS, ULTRA_CONCISE, Problem
+from ctrlcot.task import TIERS, ULTRA_CONCISE, Problem, Prompt
 
 _PAPERS = Switches()
+
+
+def prompt(chat: Chat, problem: Problem, tier: str, blind: bool = False) -> Prompt:
+    """A thinking model's most detailed tier is its own thinking, so that the tiers span the lengths that it has."""
+    if chat.thinks and tier == TIERS[0]:
+        return task.plain(problem.question)
+    return task.tier(problem, tier, blind, mathematical=chat.task.asking == task.INSTRUCTION)
 
 
 def abstract(
@@ -25,12 +33,14 @@ def abstract(
     """
 
     def rank(trace: Trace) -> tuple[bool, bool, int]:
-        return not trace.usable, switches.check_steps and bool(false_steps(trace.output)), trace.tokens
+        return not trace.usable, switches.check_steps and bool(false_steps(trace.text)), trace.tokens
 
     def best(wanted: list[tuple[Problem, str]]) -> list[Trace]:
         """The greedy trace or, with `best_of`, the shortest correct one of it and the samples."""
         seeds = [None, *(seed * 1000 + number for number in range(1, switches.best_of))]
-        jobs = [Job(p, t, task.tier(p, t, switches.answer_blind), cap, seed=s) for p, t in wanted for s in seeds]
+        jobs = [
+            Job(p, t, prompt(backbone.chat, p, t, switches.answer_blind), cap, seed=s) for p, t in wanted for s in seeds
+        ]
         traces = graded(write(backbone, "HRA", jobs))
         return [min(traces[at : at + len(seeds)], key=rank) for at in range(0, len(traces), len(seeds))]
 
