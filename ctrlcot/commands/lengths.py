@@ -42,7 +42,7 @@ def _loops(output: Completion) -> bool:
     """Whether an output was cut off while it repeated itself, as a small model's often is. No cap would end it."""
     tail = output.ids[-_TAIL:]
     runs = {tuple(tail[at : at + 4]) for at in range(len(tail))}
-    return not output.stopped and len(tail) == _TAIL and len(runs) < _TAIL / 3
+    return not output.stopped and len(tail) == _TAIL and len(runs) < _TAIL / 2
 
 
 def measure(chat: Chat, problems: Sequence[Problem]) -> Lengths:
