@@ -8,6 +8,7 @@ from ctrlcot.pruning.labels import Labelled, align, filter_labels
 from ctrlcot.pruning.pruner import Pruner
 from ctrlcot.store import records
 from ctrlcot.store.files import copy
+from ctrlcot.store.project import ARTIFACTS, LPD
 from stages.harness.stage import Stage
 from stages.lab import Lab
 
@@ -22,6 +23,7 @@ def teacher_traces(stage: Stage) -> None:
 def labels(stage: Stage) -> None:
     """Have the teacher compress its traces, and turn what it kept into word labels."""
     stage.gives, teacher = ["labels.jsonl"], stage.lpd.teacher
+    stage.cache.rescue("teacher", ARTIFACTS / "labels" / LPD)  # In a clone, that is the only copy of paid replies.
     texts = [trace.reasoning for trace in stage.traces("teacher_traces")]
     replies: list[str | None]
     if teacher.model == teachers.RULES:

@@ -97,6 +97,11 @@ class Cache:
         for folder in self.used:
             write_text(folder / PUBLISHED, str(where.resolve()))
 
+    def rescue(self, kind: str, output: Path) -> None:
+        """Take in the entries of this kind that a stage's output holds, before that output is replaced."""
+        for kept in output.glob(f"{KEPT}/v{FORMAT}/{kind}/*"):
+            self._restore(self.root / kept.relative_to(output / KEPT))
+
     def _restore(self, folder: Path) -> None:
         # A stage that runs beside this one may be replacing its output. What that held is in this cache already.
         with suppress(FileNotFoundError, shutil.Error):

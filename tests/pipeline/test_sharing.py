@@ -1,6 +1,7 @@
 """DVC as a team uses it: pushing, pulling in a clone, and sweeps."""
 
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -34,13 +35,24 @@ def test_a_fresh_clone_pulls_has_nothing_to_rerun_and_pays_for_nothing_twice(fin
         clone.append("ctrlcot/pruning/labels.py", "# A comment.\n")
         assert {"labels", "train_pruner", "eval_bcr@mine", "train@mine-tokenskip"} < clone.make("table1")
     assert len(calls) == paid > 1 and "2 + 3 = 5" in str(calls[0])  # The run starts with a trial call.
-    tests = len(read_jsonl(clone / "artifacts/data/mine/test.jsonl"))
+    tests = sum(len(read_jsonl(clone / f"artifacts/data/mine/{part}.jsonl")) for part in ("test", "validation"))
     assert clone.work("eval_bcr")["rows_generated"] == tests < clone.work("eval_bcr")["rows_reused"]
     assert (
         clone.work("teacher_traces", "lpd")["rows_generated"]
         == clone.work("train", "mine/tokenskip")["tokens_trained"]
         == 0
     )
+
+    def replies():
+        return {row for file in clone.root.glob(".cache/ctrlcot/v1/teacher/*/*.rows") for row in file.open()}
+
+    bought = replies()
+    shutil.rmtree(clone / ".cache/ctrlcot/v1/teacher")  # As after a pull that no stage has followed.
+    clone.edit("experiment.lpd", teacher={"model": "rules"})
+    clone.run("dvc", "repro", "--single-item", "labels")
+    clone.ctrlcot("cache", "--clear")
+    clone.run("dvc", "gc", "--workspace", "--force")
+    assert replies() == bought != set()
 
 
 def test_a_sweep_needs_no_activated_environment_and_leaves_the_params_short(finished, tmp_path):
