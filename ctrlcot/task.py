@@ -4,6 +4,7 @@ The four tier prompts are the paper's Table 11. The plain prompt, the LC-Prompt 
 ratio tag and the answer line are those of TokenSkip (Xia et al., 2025).
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import regex
@@ -98,6 +99,12 @@ def lc_prompt(question: str, ratio: float) -> Prompt:
 
 def tokenskip(question: str, ratio: float) -> Prompt:
     return plain(question, f"<|eot_id|>{ratio}<|eot_id|>" if ratio < 1 else "")
+
+
+def after_examples(head: str, examples: Sequence[tuple[str, str, str]], question: str, line: "AnswerLine") -> Prompt:
+    """Each example is a question, its reasoning and its answer. All prompts start alike, which is computed once."""
+    shown = [f"Q: {asked}\nA: {line.target(steps, gold)}" for asked, steps, gold in examples]
+    return Prompt("\n\n".join([head, *shown, f"Q: {question}\nA:"]))
 
 
 def recovery(question: str, compressed: str) -> Prompt:

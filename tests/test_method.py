@@ -12,7 +12,7 @@ from ctrlcot.console import NoSamples
 from ctrlcot.engines.base import Setup
 from ctrlcot.engines.generator import Generator
 from ctrlcot.grading.steps import false_steps
-from ctrlcot.methods import chain_of_draft, tokenskip, truncation
+from ctrlcot.methods import chain_of_draft, concise_examples, fs_bon, tokenskip, truncation
 from ctrlcot.methods.kit.calibration import Calibration
 from ctrlcot.methods.kit.traces import graded, plain, usable
 from ctrlcot.methods.paper import ablations, bcr, bfr, dag, hra, lpd
@@ -265,3 +265,21 @@ def test_chain_of_draft_shows_sound_drafts_of_five_words_a_step(backbone):
         assert draft.endswith(f"= {gold}") and not false_steps(draft)
         assert max(len(step.split()) for step in draft.split(";")) <= 5
     assert len(backbone("qwen2").prompt_ids(prompt)) < 900
+
+
+def test_fs_bon_trains_on_the_shortest_correct_sample_of_either_kind_under_the_plain_prompt(scripted):
+    lengths = iter(range(90, 0, -1))
+
+    def script(problem, prompt):
+        """Samples grow shorter. After examples they are shorter still, but right only for the first problem."""
+        shown = "A baker" in prompt
+        return trace(next(lengths) - 40 * shown, problem if problem == 1 or not shown else 0)
+
+    backbone = scripted(script)
+    params = SimpleNamespace(cap=200, seed=0, options={"fs_bon_samples": 3})
+    lab = SimpleNamespace(backbone=lambda: backbone, params=params, problems={"a": A[:1], "b": B[:1]}.get)
+    first, second = fs_bon.examples(lab)
+    assert backbone.work["rows_generated"] == 12
+    assert (first.prompt, first.target) == (task.plain("Problem 1?"), trace(42, 1))
+    assert (second.prompt, second.target) == (task.plain("Problem 4?"), trace(85, 4))
+    assert not any(false_steps(steps) for _, steps, _ in concise_examples.EXAMPLES)

@@ -8,7 +8,7 @@ from ctrlcot.engines.generator import Generator
 from ctrlcot.methods.kit.lab import Lab
 from ctrlcot.methods.kit.traces import Job, write
 from ctrlcot.store.records import NO_STRENGTH, Trace
-from ctrlcot.task import INSTRUCTION, Prompt
+from ctrlcot.task import INSTRUCTION, Prompt, after_examples
 
 DRAFT = "Think step by step, but only keep a minimum draft for each thinking step, with 5 words at most."
 EXAMPLES = [
@@ -22,8 +22,7 @@ EXAMPLES = [
 
 def prompt(question: str, given: Task) -> Prompt:
     asking = "Put your final answer within \\boxed{}." if given.asking == INSTRUCTION else given.asking
-    shown = [f"Q: {asked}\nA: {given.answer_line.target(draft, gold)}" for asked, draft, gold in EXAMPLES]
-    return Prompt("\n\n".join([f"{DRAFT} {asking}", *shown, f"Q: {question}\nA:"]))
+    return after_examples(f"{DRAFT} {asking}", EXAMPLES, question, given.answer_line)
 
 
 def answer(lab: Lab, model: Generator) -> list[Trace]:
