@@ -9,9 +9,15 @@ RUN apt-get update \
 # The image's own environment already holds the locked PyTorch, so the rest is installed beside it.
 ENV CTRLCOT_VENV=/opt/conda STACK=paper VLLM=1
 WORKDIR /project
-COPY . .
+# The code comes after the install, so that an edit to it does not install everything again.
+COPY Makefile README.md LICENSE pyproject.toml .python-version ./
+COPY requirements requirements
+COPY scripts scripts
+COPY ctrlcot/__init__.py ctrlcot/
 RUN UV_NO_CACHE=1 make setup && rm -rf .cache
+COPY ctrlcot ctrlcot
 
-# The container runs as the caller, who has no account or home in it.
-ENV HF_HOME=/models HOME=/tmp USER=ctrlcot DVC_SITE_CACHE_DIR=/tmp/dvc
+# The container runs as the caller, who has no account or home in it. Apptainer does bring the caller's home, whose
+# Python packages must not replace ours.
+ENV HOME=/tmp USER=ctrlcot DVC_SITE_CACHE_DIR=/tmp/dvc PYTHONNOUSERSITE=1
 CMD ["make", "table1"]

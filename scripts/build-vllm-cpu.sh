@@ -1,10 +1,9 @@
 #!/usr/bin/env bash
-# Builds the image's vLLM for the CPU with the uv $1 into the prefix $2, at the versions in requirements/paper.lock.
+# Builds the image's vLLM for the CPU into the prefix $1, at the versions in requirements/paper.lock.
 # Needs micromamba and a C++ compiler. vLLM's wheels are for CUDA only, and its CPU build links
 # against a CPU build of PyTorch, which conda-forge has.
 set -euo pipefail
-uv=$(realpath "$1")
-prefix=$(realpath -m "$2")
+prefix=$(realpath -m "$1")
 locked() { sed -n "s/^$1==\([^ ]*\).*/\1/p" requirements/paper.lock; }
 vllm=$(locked vllm)
 
@@ -15,7 +14,7 @@ export PATH="$prefix/bin:$PATH"
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 grep -vE '^(torch|torchvision|sympy|setuptools)==' requirements/paper.lock > "$work/constraints.txt"
-install() { "$uv" pip install -q --compile-bytecode --python "$prefix/bin/python" -c "$work/constraints.txt" "$@"; }
+install() { scripts/uv pip install -q --compile-bytecode --python "$prefix/bin/python" -c "$work/constraints.txt" "$@"; }
 
 install 'cmake<4' ninja 'setuptools<78' setuptools-scm wheel jinja2 packaging
 VLLM_TARGET_DEVICE=cpu VLLM_CPU_DISABLE_AVX512=true SETUPTOOLS_SCM_PRETEND_VERSION=$vllm \

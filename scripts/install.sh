@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Installs the project with the uv $1 into the environment $2. $3 is the stack, and $4 is 1 for vLLM.
+# Installs the project into the environment $1. $2 is the stack, and $3 is 1 for vLLM.
 set -euo pipefail
-uv=$1 venv=$2 stack=$3 vllm=$4
+venv=$1 stack=$2 vllm=$3
 python=$venv/bin/python3
 if [ "$stack" = paper ]; then wanted=3.11; else wanted=$(cat .python-version); fi
 
@@ -20,11 +20,11 @@ if ! serves "$python"; then
     fi
     # uv finds the wanted Python or downloads it. Failing that, the user's own may do. It is asked for from
     # another folder, since pyenv would refuse a .python-version that it does not have.
-    if ! "$uv" venv --quiet --clear --python "$wanted" "$venv"; then
+    if ! scripts/uv venv --quiet --clear --python "$wanted" "$venv"; then
         own=$(cd / && python3 -c 'import sys; print(sys.executable)')
         serves "$own" || { echo "Error: the $stack stack needs Python $wanted; install it" >&2; exit 1; }
         echo "Python $wanted is not to be had, so $own is used." >&2
-        "$uv" venv --quiet --clear --python "$own" "$venv"
+        scripts/uv venv --quiet --clear --python "$own" "$venv"
     fi
 fi
 
@@ -37,6 +37,6 @@ if [ "$vllm" = 1 ]; then
 else
     extras=dev lock=$stack
     # A vLLM that stayed would not work with the PyTorch that comes now.
-    "$uv" pip uninstall --quiet --python "$python" vllm
+    scripts/uv pip uninstall --quiet --python "$python" vllm
 fi
-"$uv" pip install --compile-bytecode --python "$python" --constraint "requirements/$lock.lock" -e ".[$extras]"
+scripts/uv pip install --compile-bytecode --python "$python" --constraint "requirements/$lock.lock" -e ".[$extras]"
