@@ -7,7 +7,7 @@ from importlib import import_module
 import click
 
 from ctrlcot.console import one_line_errors, say
-from stages.harness.devices import DeviceNeeded, hold_gpus, relaunch, relaunched
+from stages.harness.devices import DeviceNeeded, hold_gpus, refuse_copies, relaunch, relaunched
 from stages.harness.stage import Stage
 
 
@@ -22,6 +22,7 @@ def main(name: str, key: str, each: str, gpu: bool) -> None:
     module, _, function = name.partition(":")
     with one_line_errors():
         stage = Stage(function or module, key, each)
+        refuse_copies(stage.resources.launcher)
         if "DVC_STAGE" in os.environ and not relaunched():
             say(f"== {os.environ['DVC_STAGE']}")
         try:

@@ -33,6 +33,13 @@ def relaunch(launcher: str) -> None:
         raise UserError(f"the launcher `{command[0]}` is not installed; change resources.launcher") from None
 
 
+def refuse_copies(launcher: str) -> None:
+    """Inside an allocation, srun starts a copy for each of its tasks, and all would write the same output."""
+    copies = os.environ.get("SLURM_STEP_NUM_TASKS", "1")
+    if launcher and relaunched() and copies != "1":
+        raise UserError(f"the launcher started {copies} copies of the stage; add --ntasks=1 to resources.launcher")
+
+
 @contextmanager
 def hold_gpus(count: int) -> Iterator[None]:
     """Wait for `count` free GPUs and hide the rest. The locks end with the process, however it ends."""
@@ -41,7 +48,10 @@ def hold_gpus(count: int) -> Iterator[None]:
         yield
         return
     if count > len(gpus):
-        raise UserError(f"resources.gpus_per_stage is {count}, but {len(gpus)} GPUs are visible; lower it")
+        raise UserError(
+            f"resources.gpus_per_stage is {count}, but {len(gpus)} GPUs are visible; "
+            "lower it, or ask for more in resources.launcher"
+        )
     while True:
         with ExitStack() as locks:
             held: list[str] = []

@@ -92,6 +92,19 @@ def test_a_launcher_gets_only_the_stages_that_compute_and_stays_out_of_the_lock(
     assert "srun" not in (finished / "dvc.lock").read_text()
 
 
+def test_a_launcher_that_starts_several_copies_or_gives_too_few_gpus_is_refused(new):
+    stage_with(new.cold(), "pass")
+    new.edit("resources", launcher="env SLURM_STEP_NUM_TASKS=2")
+    output = new.run("stages/harness/run", "trial", "mine", "--gpu", fails=True)
+    assert output == "Error: the launcher started 2 copies of the stage; add --ntasks=1 to resources.launcher\n"
+    give_gpus(new, 2, 24564)
+    new.edit("resources", launcher="env SLURM_STEP_NUM_TASKS=1 CUDA_VISIBLE_DEVICES=1", gpus_per_stage=2)
+    assert "or ask for more in resources.launcher" in new.run(
+        "stages/harness/run", "trial", "mine", "--gpu", fails=True
+    )
+    assert not (new / "artifacts/trial/mine").exists()
+
+
 def test_a_broken_driver_stops_the_run_unless_the_cpu_is_chosen(new):
     executable(new.cold(), "nvidia-smi", "echo 'Failed to initialize NVML'; exit 18")
     new.run("stages/harness/run", "inputs:backbone", "mine")
