@@ -1,11 +1,14 @@
 import shutil
+from contextlib import nullcontext
 
 import pytest
+from transformers import AutoConfig
 
 from ctrlcot import task
 from ctrlcot.console import UserError
 from ctrlcot.model.chat import Chat
 from ctrlcot.model.models import Model
+from ctrlcot.store.files import read_json, write_json
 from ctrlcot.task import Problem, Prompt
 from tests.conftest import SMOL
 
@@ -101,3 +104,12 @@ def test_rambling_after_the_answer_line_counts_as_reasoning():
     target = task.target("2 + 2 = 4", "4")
     assert task.reasoning(target) == "2 + 2 = 4"
     assert task.reasoning(f"{target}\nWait, let me see.") == f"{target}\nWait, let me see."
+
+
+def test_the_papers_stack_refuses_a_config_whose_rope_settings_it_would_ignore(backbone, tmp_path):
+    folder = shutil.copytree(backbone("qwen2").model.folder, tmp_path / "model")
+    config = {key: value for key, value in read_json(folder / "config.json").items() if not key.startswith("rope")}
+    write_json(folder / "config.json", config | {"rope_parameters": {"rope_theta": 1e6, "rope_type": "default"}})
+    is_read = hasattr(AutoConfig.for_model("qwen2"), "rope_parameters")
+    with nullcontext() if is_read else pytest.raises(UserError, match="saved by transformers 5"):
+        assert Chat(Model(str(folder))).prompt_ids(Prompt("Hi"))

@@ -8,6 +8,8 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from ctrlcot.config import PAPERS_TASK, Task
+from ctrlcot.console import UserError
+from ctrlcot.model import stack
 from ctrlcot.model.models import Model
 from ctrlcot.model.template import USER, Template
 from ctrlcot.store.files import read_json
@@ -24,6 +26,10 @@ class Vocabulary:
     def tokenizer(self) -> Any:
         from transformers import AutoTokenizer
 
+        if stack.too_new(self.model.folder, self.model.config):
+            raise UserError(
+                f"`{self.model.name}` was saved by transformers 5; use the newest stack, and not the paper's"
+            )
         return AutoTokenizer.from_pretrained(self.model.folder, trust_remote_code=False)
 
     @cached_property

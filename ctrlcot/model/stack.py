@@ -4,6 +4,7 @@ import atexit
 import shutil
 import tempfile
 from importlib.metadata import distributions, version
+from pathlib import Path
 from typing import Any
 
 
@@ -21,6 +22,22 @@ def hide_short_bars() -> None:
 
     if hasattr(logging, "set_tqdm_hook"):
         logging.set_tqdm_hook(lambda bar, given, named: bar(*given, **named | {"delay": 5, "leave": False}))
+
+
+def too_new(folder: Path, config: dict[str, Any]) -> bool:
+    """Whether transformers 5 saved this model in a way that 4 cannot read. It would ignore RoPE's settings unsaid."""
+    if _release("transformers") >= (5,):
+        return False
+    from transformers import AutoConfig
+
+    tokenizer = folder / "tokenizer_config.json"
+    if tokenizer.exists() and '"TokenizersBackend"' in tokenizer.read_text(encoding="utf-8"):
+        return True
+    own = config.get("text_config") or config
+    if "rope_theta" in own or not own.get("rope_parameters"):
+        return False
+    taken = AutoConfig.from_pretrained(folder).get_text_config()
+    return own["rope_parameters"] != {"rope_theta": getattr(taken, "rope_theta", None), "rope_type": "default"}
 
 
 def dpo_trainer() -> Any:
