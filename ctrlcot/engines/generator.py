@@ -1,7 +1,6 @@
 """Choosing an engine, and generating only what the cache does not hold."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache as memoized
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,10 +8,11 @@ from time import perf_counter
 from typing import Any
 
 from ctrlcot.config import Decoding, Resources
-from ctrlcot.console import UserError, progress, say
+from ctrlcot.console import UserError, progress
 from ctrlcot.engines.base import Completion, Engine, Request, Setup
+from ctrlcot.engines.chat_server import ChatServerEngine, Turn
 from ctrlcot.engines.local import LocalEngine
-from ctrlcot.engines.server import ServerEngine
+from ctrlcot.engines.server import CHAT_PATH, ServerEngine, say_once
 from ctrlcot.engines.vllm import VllmEngine, doubt
 from ctrlcot.model import hardware
 from ctrlcot.model.chat import Chat
@@ -20,14 +20,12 @@ from ctrlcot.store.cache import Cache, Journal
 from ctrlcot.store.digest import computed_by, digest, digest_files, draw
 from ctrlcot.task import Prompt
 
-_say_once = memoized(say)
-
 
 def _vllm_suits(setup: Setup) -> bool:
     if not (hardware.gpus() and find_spec("vllm")):
         return False
     if reason := doubt(setup):
-        _say_once(f"Our own engine generates in place of vLLM, as {reason}")
+        say_once(f"Our own engine generates in place of vLLM, as {reason}")
     return not reason
 
 
@@ -50,7 +48,8 @@ class Generator:
         setup = Setup(chat, adapter, dtype, resources, decoding.temperature)
         engine: Engine
         if decoding.engine == "openai" and decoding.base_url:
-            engine = ServerEngine(setup, decoding.base_url, decoding.served_model or chat.model.name)
+            kind = ChatServerEngine if decoding.base_url.rstrip("/").endswith(CHAT_PATH) else ServerEngine
+            engine = kind(setup, decoding.base_url, decoding.served_model or chat.model.name)
         elif decoding.engine == "vllm" or (decoding.engine == "auto" and _vllm_suits(setup)):
             engine = VllmEngine(setup, longest)
         else:
@@ -106,7 +105,9 @@ class Generator:
         seed = self.seed if seed is None else seed
         # Prompts that have the same seed must not get the same random numbers.
         own = None if seed is None else int(draw(seed, ids) * 2**31)
-        return Request(ids, min(cap, self.chat.context - len(ids)), own)
+        request = Turn(ids, min(cap, self.chat.context - len(ids)), own)
+        request.asked = prompt
+        return request
 
     def _run(self, requests: dict[str, Request], label: str) -> Iterator[tuple[str, Completion]]:
         keys, start = list(requests), perf_counter()

@@ -1,21 +1,27 @@
 """The engine for an OpenAI-compatible server that takes token ids on /v1/completions, as vLLM's does."""
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
 from typing import Any
 
-from ctrlcot.console import UserError
+from ctrlcot.console import UserError, say
 from ctrlcot.engines.base import Completion, Request, Setup
 from ctrlcot.model.remote import Api
 from ctrlcot.store.digest import computed_by, digest_files
 
 # Not OPENAI_API_KEY, which is the teacher's and must not reach another server.
 KEY_VARIABLE = "CTRLCOT_SERVER_KEY"
+CHAT_PATH = "/chat/completions"
 _TRIES = 3
 _BY_ID = "token_id:"
 
+Body = dict[str, Any]
+say_once = cache(say)
+
 
 class ServerEngine:
+    _if_refused = f"if it offers only chat, end its URL in {CHAT_PATH}"
+
     def __init__(self, setup: Setup, base_url: str, served_model: str) -> None:
         self.setup, self.base_url, self.served_model = setup, base_url, served_model
 
@@ -23,26 +29,34 @@ class ServerEngine:
         return {"server": self.base_url, "model": self.served_model, **computed_by(["engines/server.py"], [])}
 
     def generate(self, requests: Sequence[Request]) -> Iterator[tuple[int, Completion]]:
-        model, chat = self._model, self.setup.chat
-        # A server may otherwise apply the penalty and the top-k of the model's generation config.
-        extras = {"repetition_penalty": 1.0, "top_k": -1, "stop_token_ids": sorted(chat.stop_ids)}
-
-        def complete(client: Any, request: Request) -> Completion:
-            for _ in range(_TRIES):
-                reply = client.completions.create(
-                    model=model, prompt=request.prompt, max_tokens=request.cap,
-                    temperature=0 if request.seed is None else self.setup.temperature, seed=request.seed, top_p=1,
-                    logprobs=0, extra_body=extras | {"return_tokens_as_token_ids": True},
-                )  # fmt: skip
-                # Any other reason, such as vLLM's `abort`, marks a part of an output that would pass for the whole.
-                if (choices := getattr(reply, "choices", None)) and choices[0].finish_reason in ("stop", "length"):
-                    return Completion(self._ids(choices[0]), choices[0].finish_reason == "stop")
-            raise UserError(f"the server broke off an output {_TRIES} times; see its log, and run again to carry on")
-
-        return self._api.map(complete, requests)
+        _ = self._model  # An adapter is loaded once, before the threads ask for it.
+        return self._api.map(self._complete, requests, self._if_refused)
 
     def release(self) -> None:
         """The model is in the server's memory."""
+
+    def _complete(self, client: Any, request: Request) -> Completion:
+        body = self._asking(request) | {"prompt": request.prompt, "logprobs": 0, "return_tokens_as_token_ids": True}
+        choice = self._whole(client.completions.create, body).choices[0]
+        return Completion(self._ids(choice), choice.finish_reason == "stop")
+
+    def _asking(self, request: Request) -> Body:
+        sampling = {} if request.seed is None else {"temperature": self.setup.temperature, "seed": request.seed}
+        return {
+            "model": self._model, "max_tokens": request.cap, "stop_token_ids": sorted(self.setup.chat.stop_ids),
+            # A server may otherwise apply its own cut-offs, or those of the model's generation config.
+            "top_p": 1, "top_k": -1, "min_p": 0, "repetition_penalty": 1.0, "temperature": 0, **sampling,
+        }  # fmt: skip
+
+    def _whole(self, create: Callable[..., Any], body: Body) -> Any:
+        """The reply to a request. The client knows only OpenAI's parameters, so the rest go past it."""
+        named = {name: body[name] for name in ("model", "prompt", "messages") if name in body}
+        for _ in range(_TRIES):
+            reply = create(**named, extra_body=body)
+            # Any other reason, such as vLLM's `abort`, marks a part of an output that would pass for the whole.
+            if (choices := getattr(reply, "choices", None)) and choices[0].finish_reason in ("stop", "length"):
+                return reply
+        raise UserError(f"the server broke off an output {_TRIES} times; see its log, and run again to carry on")
 
     def _ids(self, choice: Any) -> list[int]:
         """The tokens that vLLM names beside their log-probabilities. Text need not encode back to the same ones."""

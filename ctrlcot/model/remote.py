@@ -20,6 +20,7 @@ TIMEOUT_SECONDS = 600.0
 # Those retries can end within the minute that a rate limit counts. A call then waits and starts again, for this long.
 PAUSE_SECONDS, PATIENCE_SECONDS = 10.0, 1800.0
 OPENAI, OPENAIS_KEY = "https://api.openai.com/v1", "OPENAI_API_KEY"
+_REFUSALS = (400, 404, 405, 422, 501)
 
 
 def at_openai(base_url: str | None) -> bool:
@@ -40,8 +41,11 @@ class Api:
             api_key=self.key or "none", max_retries=RETRIES, timeout=TIMEOUT_SECONDS,
         )  # fmt: skip
 
-    def map(self, call: Callable[[Any, T], R], items: Sequence[T]) -> Iterator[tuple[int, R]]:
-        """Yield (index, result) as calls finish. After a failure, calls in flight still yield theirs."""
+    def map(self, call: Callable[[Any, T], R], items: Sequence[T], if_refused: str = "") -> Iterator[tuple[int, R]]:
+        """Yield (index, result) as calls finish. After a failure, calls in flight still yield theirs.
+
+        `if_refused` is the remedy for a server that does not know the path or the form of the request.
+        """
         waiting = enumerate(items)
         running: dict[Future[R], int] = {}
         failure: BaseException | None = None
@@ -63,7 +67,7 @@ class Api:
             self._over.set()
             pool.shutdown(wait=False)
         if failure:
-            raise self._explain(failure) from None
+            raise self._explain(failure, if_refused) from None
 
     def _patiently(self, call: Callable[[Any, T], R], item: T) -> R:
         import openai
@@ -76,7 +80,7 @@ class Api:
                 if error.code == "insufficient_quota" or self._over.wait(PAUSE_SECONDS) or time.monotonic() > deadline:
                     raise
 
-    def _explain(self, error: BaseException) -> BaseException:
+    def _explain(self, error: BaseException, if_refused: str) -> BaseException:
         import openai
 
         if not isinstance(error, openai.APIError):
@@ -90,4 +94,5 @@ class Api:
             return UserError(f"{server} refused the key; set {self.key_variable} to a valid one")
         # Servers quote the request back in their errors.
         detail = first_line(Exception(str(error).replace(self.key, "[key]") if self.key else error))
-        return UserError(f"{server} failed ({detail}); put that right and run again")
+        other = f", or {if_refused}" if if_refused and getattr(error, "status_code", 0) in _REFUSALS else ""
+        return UserError(f"{server} failed ({detail}); put that right and run again{other}")
