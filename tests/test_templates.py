@@ -163,7 +163,20 @@ def test_the_served_template_calibrates_as_solve_does(unit, chat_for):
     assert served(template, [{"type": "text", "text": "Why?"}]) == served(template, "Why?", budget="40")
     by_hand = calibration.prompt("Why?", 40)
     assert served(template, by_hand.text + by_hand.tag) == served(template, "Why?")
+    half = calibration.prompt(by_hand.text, 40)
+    assert served(template, by_hand.text)["input_ids"] == chat.prompt_ids(half)
+    begun = [{"role": "user", "content": "Why?"}, {"role": "assistant", "content": "So"}]
+    continued = chat.tokenizer.apply_chat_template(begun, chat_template=template, continue_final_message=True)
+    assert continued["input_ids"] == chat.prompt_ids(by_hand) + chat.encode("So")
     with pytest.raises(Exception, match="Give `budget`"):
         served(served_template(chat, calibration), "Why?")
     with pytest.raises(Exception, match="takes no `budget`"):
         served(served_template(chat, None), "Why?", budget=5)
+
+
+@pytest.mark.parametrize("name", ["llama3_1", "llama3_2", "gemma4"])
+def test_what_llama_cpp_gives_every_template_does_not_change_the_prompt(name, chat_for):
+    chat, given = chat_for(name), {"date_string": "01 Jan 2030", "enable_thinking": True, "tokenize": False}
+    asked, template = [{"role": "user", "content": "Why?"}], served_template(chat, None)
+    served = chat.tokenizer.apply_chat_template(asked, chat_template=template, add_generation_prompt=True, **given)
+    assert served == spelt(chat, chat.prompt_ids(task.plain("Why?")))

@@ -1,8 +1,9 @@
-"""`ctrlcot export`: a reasoner that plain PEFT, transformers or vLLM can load."""
+"""`ctrlcot export`: a reasoner that plain PEFT, transformers or a server can load."""
 
 import shutil
+from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,8 @@ from typing import Any
 import jinja2
 
 from ctrlcot import task
-from ctrlcot.commands.served import served_template
+from ctrlcot.commands.served import modelfile, served_template
+from ctrlcot.config import VLLM_RANKS
 from ctrlcot.console import UserError, say
 from ctrlcot.methods.kit.calibration import Calibration
 from ctrlcot.model.chat import Chat
@@ -81,51 +83,73 @@ def _card(**facts: Any) -> str:
     return environment.from_string(template).render(facts)
 
 
+@dataclass(frozen=True)
+class Export:
+    """A trained reasoner, and what it was measured with."""
+
+    chat: Chat
+    adapter: Path
+    dtype: str
+    results: Table
+    budgeted: bool = False
+    calibration: Calibration | None = None  # Only ctrlcot-plus has one.
+    sampling: Mapping[str, Any] = field(default_factory=dict)
+    cap: int = 0
+
+    def write(self, folder: Path, merge: bool, budget: int | None = None) -> None:
+        chat, model, calibration = self.chat, self.chat.model, self.calibration or Calibration()
+        budgets, cap = calibration if self.budgeted else None, max(1024, self.cap)
+        # The export is used from elsewhere, where a relative path would lead nowhere.
+        name, revision = (str(Path(model.name).resolve()), "main") if model.on_disk else (model.name, model.revision)
+        adapted = read_json(self.adapter / "adapter_config.json")
+        if merge:
+            _merged(chat, self.adapter, self.dtype, folder)
+        else:
+            shutil.copytree(self.adapter, folder, copy_function=shutil.copyfile)
+            write_json(
+                folder / "adapter_config.json", adapted | {"base_model_name_or_path": name, "revision": revision}
+            )
+        tokenizer = deepcopy(chat.tokenizer)
+        tokenizer.chat_template = served_template(chat, budgets, budget)
+        tokenizer.save_pretrained(folder)
+        if for_ollama := merge and bool(budget or not budgets):
+            write_text(folder / "Modelfile", modelfile(chat, budgets, budget, self.sampling.get("temperature", 0), cap))
+        note = {
+            "format": EXPORT_FORMAT, "reasoner": "bcr" if budgets else "bfr", "model": name, "revision": revision,
+            "dtype": self.dtype, "task": chat.task.model_dump(), "sampling": self.sampling, "budget": budget,
+            "cap": self.cap, "calibration": self.calibration and asdict(self.calibration),
+        }  # fmt: skip
+        write_json(folder / EXPORT_NOTE, note)
+        tag = 4 if calibration.unit == "lines" else 100
+        prompt = calibration.tagged("QUESTION", tag) if budgets else task.plain("QUESTION")
+        card = _card(
+            backbone=name, revision=revision, merged=merge, budgeted=self.budgeted, system=chat.template().system,
+            user=chat.user_text(prompt) + prompt.tag, stop_ids=sorted(chat.stop_ids), results=self.results.markdown(),
+            dtype=self.dtype, tag=tag, answer=chat.task.answer_line.target("", "…").strip(), thinks=chat.thinks,
+            sampling=self.sampling, cap=cap, default=budget, for_ollama=for_ollama, **asdict(calibration),
+            rank=next((rank for rank in VLLM_RANKS if rank >= adapted["r"]), adapted["r"]),
+        )  # fmt: skip
+        write_text(folder / "README.md", card)
+
+
 def export_run(
     run: str, folder: Path, kind: str, merge: bool, as_trained: bool = False, budget: int | None = None
 ) -> None:
     if folder.exists() and any(folder.iterdir()):
         raise UserError(f"{folder} is not empty; give a new folder")
     chat, params = trained(run, current=[] if as_trained else [kind])
-    model, stage, plus = chat.model, reasoner_folder(run, kind), kind == "plus"
-    results = _results(run, kind, made(stage / "adapter", f"run `make {'plus_table' if plus else 'train'}`"))
-    calibration = Calibration.read(read_json(stage / CALIBRATION) if plus else {})
+    stage, plus = reasoner_folder(run, kind), kind == "plus"
+    adapter = made(stage / "adapter", f"run `make {'plus_table' if plus else 'train'}`")
     dtype = next(
         e["identity"]["dtype"] for e in read_json(stage / MANIFEST)["cache"].values() if "recipe" in e["identity"]
     )
-    kind = "bcr" if plus else kind
+    decoding = params.get(f"experiment.runs.{run}.decoding", {})
+    export = Export(
+        chat, adapter, dtype, _results(run, kind, adapter), budgeted=kind != "bfr",
+        calibration=Calibration.read(read_json(stage / CALIBRATION)) if plus else None,
+        sampling={} if decoding.get("seed") is None else {key: decoding[key] for key in ("temperature", "seed")},
+        cap=params.get(f"experiment.runs.{run}.cap", 0),
+    )  # fmt: skip
     with atomic(folder.resolve()) as draft:
-        if merge:
-            _merged(chat, stage / "adapter", dtype, draft)
-        else:
-            shutil.copytree(stage / "adapter", draft, copy_function=shutil.copyfile)
-        # The export is used from elsewhere, where a relative path would lead nowhere.
-        name, revision = (str(Path(model.name).resolve()), "main") if model.on_disk else (model.name, model.revision)
-        if not merge:
-            config = draft / "adapter_config.json"
-            write_json(config, read_json(config) | {"base_model_name_or_path": name, "revision": revision})
-        tokenizer = deepcopy(chat.tokenizer)
-        tokenizer.chat_template = served_template(chat, calibration if kind == "bcr" else None, budget)
-        tokenizer.save_pretrained(draft)
-        decoding = params.get(f"experiment.runs.{run}.decoding", {})
-        sampling = {} if decoding.get("seed") is None else {key: decoding[key] for key in ("temperature", "seed")}
-        note: dict[str, Any] = {
-            "format": EXPORT_FORMAT,
-            "reasoner": kind,
-            "model": name,
-            "revision": revision,
-            "dtype": dtype,
-        }
-        note |= {"task": chat.task.model_dump(), "sampling": sampling, "budget": budget}
-        note |= {"cap": params.get(f"experiment.runs.{run}.cap", 0)}
-        write_json(draft / EXPORT_NOTE, note | {"calibration": asdict(calibration) if plus else None})
-        tag = 4 if calibration.unit == "lines" else 100
-        prompt = calibration.tagged("QUESTION", tag) if kind == "bcr" else task.plain("QUESTION")
-        card = _card(
-            backbone=name, revision=revision, merged=merge, budgeted=kind == "bcr", system=chat.template().system,
-            user=chat.user_text(prompt) + prompt.tag, stop_ids=sorted(chat.stop_ids), results=results.markdown(),
-            dtype=dtype, tag=tag, answer=chat.task.answer_line.target("", "…").strip(), thinks=chat.thinks,
-            sampling=sampling, cap=max(1024, note["cap"]), **asdict(calibration),
-        )  # fmt: skip
-        write_text(draft / "README.md", card)
-    say(f"Wrote {folder}. Its README.md gives the prompt format and how to load it.")
+        export.write(draft, merge, budget)
+    say(f"Wrote {folder}. Its README.md gives the prompt format, and how to load and serve it.")
