@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 
 from ctrlcot import task
-from ctrlcot.commands.served import modelfile, served_template
+from ctrlcot.commands.served import adds_bos, modelfile, served_template
 from ctrlcot.config import VLLM_RANKS
 from ctrlcot.console import UserError, say
 from ctrlcot.methods.kit.calibration import Calibration
@@ -112,6 +112,9 @@ class Export:
         tokenizer = deepcopy(chat.tokenizer)
         tokenizer.chat_template = served_template(chat, budgets, budget)
         tokenizer.save_pretrained(folder)
+        # transformers 5 does not save this key. Without it, Ollama puts a BOS token before Qwen's prompts.
+        settings = folder / "tokenizer_config.json"
+        write_json(settings, read_json(settings) | {"add_bos_token": adds_bos(chat)})
         if for_ollama := merge and bool(budget or not budgets):
             write_text(folder / "Modelfile", modelfile(chat, budgets, budget, self.sampling.get("temperature", 0), cap))
         note = {

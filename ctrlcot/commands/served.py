@@ -27,6 +27,11 @@ def _before(chat: Chat) -> str:
     return chat.user_text(task.plain(USER)).partition(USER)[0]
 
 
+def adds_bos(chat: Chat) -> bool:
+    """Whether a server of GGUF files is to put the BOS token before the prompt, in place of the template's."""
+    return chat.tokenizer.encode("")[:1] == chat.prompt_ids(task.plain(""))[:1] == [chat.tokenizer.bos_token_id]
+
+
 def served_template(chat: Chat, calibration: Calibration | None, budget: int | None = None) -> str:
     """`calibration` is None for a model that takes no budget. `budget` is for a client that gives none."""
     template = chat.template()
@@ -47,8 +52,7 @@ def modelfile(chat: Chat, calibration: Calibration | None, budget: int | None, t
             asking = calibration.prompt if calibration.curve else calibration.tagged
             tags.setdefault(asking(" " * (words - 1), budget).tag, []).append(words % _WORDS)
     head, tail = chat.template().prompt(USER).split(USER)
-    # Ollama adds the BOS token if the tokenizer does.
-    if chat.tokenizer.encode("")[:1] == [chat.tokenizer.bos_token_id]:
+    if adds_bos(chat):
         head = head.removeprefix(chat.tokenizer.bos_token)
     stops = [chat.plain.decode([token], skip_special_tokens=False) for token in sorted(chat.stop_ids)]
     return _file("Modelfile.jinja").render(
