@@ -184,14 +184,14 @@ def exported(tmp_path, monkeypatch):
 
 
 def answers_alike(url, reasoner, questions=QUESTIONS, **arguments):
-    """As `solve` does, and not as the backbone does. A server may leave out a character that the cap cuts in two."""
+    """As `solve` does, and not as the backbone does. A server may leave out a last token that splits a character."""
     settings = reasoner._decoding, reasoner._resources, reasoner._calibration
     backbone = Reasoner(Chat(Model(SMOL), reasoner._chat.task), {"bcr": None}, *settings)
     ours, untrained = (
-        [solution.output.rstrip("\ufffd") for solution in own.solve(questions, BUDGET, 24, limit=False)]
+        [solution.output.rstrip("\ufffd ") for solution in own.solve(questions, BUDGET, 24, limit=False)]
         for own in (reasoner, backbone)
     )
-    served = [asked(url, q, 24, **arguments).choices[0].message.content.rstrip("\ufffd") for q in questions]
+    served = [asked(url, q, 24, **arguments).choices[0].message.content.rstrip("\ufffd ") for q in questions]
     assert served == ours != untrained
 
 
