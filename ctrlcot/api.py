@@ -75,6 +75,7 @@ class Reasoner:
         project: str | PathLike[str] = ".",
         engine: str | None = None,
         base_url: str | None = None,
+        served_model: str | None = None,
         cache: str | PathLike[str] | None = None,
         thinking: bool | None = None,
         dtype: str | None = None,
@@ -120,7 +121,11 @@ class Reasoner:
             chat = Chat(Model(str(model)))
         if thinking is not None:
             chat = Chat(chat.model, chat.task.model_copy(update={"thinking": thinking}))
-        given = {"engine": engine or ("openai" if base_url else None), "base_url": base_url}
+        given = {
+            "engine": engine or ("openai" if base_url else None),
+            "base_url": base_url,
+            "served_model": served_model,
+        }
         settings |= {key: value for key, value in given.items() if value} | chosen_decoding(dtype, temperature, seed)
         decoding, calibration = validated(Decoding, settings, "the options"), stored and Calibration.read(stored)
         reasoner = cls(chat, adapters, decoding, resources, calibration or None, _cache(cache), cap)

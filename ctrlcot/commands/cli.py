@@ -75,6 +75,7 @@ _reasoner_options = _options(
     click.option("--max-new-tokens", type=click.IntRange(1), help="[default: 1024, or 8192 with thinking]"),
     click.option("--engine", type=click.Choice(["auto", "transformers", "vllm", "openai"])),
     click.option("--base-url", help="An OpenAI-compatible server to generate on."),
+    click.option("--served-model", help="The model's name on that server. [default: the one that you gave]"),
     _decoding_options,
 )
 
