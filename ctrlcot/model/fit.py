@@ -1,4 +1,4 @@
-"""What a model takes in memory, and whether that fits this machine. docs/performance.md compares it with real peaks."""
+"""What a model takes in memory, and whether that fits this machine. `make bench-gpu` gives the real peaks."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
