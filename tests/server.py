@@ -39,8 +39,10 @@ def serving(respond):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:  # Left running on a closed socket, its thread would spin.
+            server.shutdown()
 
 
 def chat_reply(content, finish="stop", refusal=None):

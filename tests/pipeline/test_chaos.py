@@ -25,8 +25,8 @@ def saved_work(project):
     for pattern in ("*.rows", "checkpoint.safetensors"):
         for file in project.root.glob(f".cache/ctrlcot/*/*/*/{pattern}"):
             with suppress(FileNotFoundError):
-                sizes[file] = file.stat().st_mtime_ns
-    return {file: stamp for file, stamp in sizes.items() if file.name not in restored}
+                sizes[file] = (status := file.stat()).st_size and status.st_mtime_ns
+    return {file: stamp for file, stamp in sizes.items() if stamp and file.name not in restored}
 
 
 def kill_during(project, stage, rng):
@@ -75,7 +75,8 @@ def survive(new, table1, stages, kills):
     print(f"{len(landed)} kills, in {', '.join(landed)}")
     new.run("make", "table1")
     assert new.metrics() == table1.metrics() != {}
-    assert new.work("hra")["rows_reused"] > 0
+    # On a busy machine, the stage can end before its kill arrives.
+    assert (new.work("hra")["rows_reused"] > 0) == ("hra@mine" in landed)
     for adapter in table1.root.glob("artifacts/**/*.safetensors"):
         assert (new / adapter.relative_to(table1.root)).read_bytes() == adapter.read_bytes()
     return landed
