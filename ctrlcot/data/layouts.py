@@ -2,9 +2,10 @@
 
 import ast
 import json
-import re
 from contextlib import suppress
 from typing import Any
+
+import regex as re  # Before Python 3.11.5, re misreads a possessive quantifier on a group.
 
 from ctrlcot.console import UserError
 from ctrlcot.data.columns import Columns, plain

@@ -1,10 +1,11 @@
 """Whether two mathematical answers are the same. Their structure is compared here, and what is left by algebra."""
 
-import re
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from itertools import product
 from typing import NamedTuple, TypeVar
+
+import regex as re  # Before Python 3.11.5, re misreads a possessive quantifier on a group.
 
 from ctrlcot.grading.literals import same_code, same_moment
 from ctrlcot.grading.notation import DECIMAL, GROUPED, inside, latex

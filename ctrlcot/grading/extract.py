@@ -1,6 +1,6 @@
 """Finding the answer in an output. Everything here takes time linear in the text."""
 
-import re
+import regex as re  # Before Python 3.11.5, re misreads a possessive quantifier on a group.
 
 from ctrlcot.grading.prose import values
 

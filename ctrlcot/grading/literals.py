@@ -1,6 +1,6 @@
 """Answers that look like arithmetic and are not: times, dates, scores, ranges, phone numbers and identifiers."""
 
-import re
+import regex as re  # Before Python 3.11.5, re misreads a possessive quantifier on a group.
 
 from ctrlcot.grading.notation import DECIMAL
 

@@ -1,10 +1,11 @@
 """One spelling, in LaTeX, for what people write in Unicode, plain text, Markdown or LaTeX of many styles."""
 
-import re
 import unicodedata
 from collections.abc import Callable
 from decimal import Decimal
 from functools import lru_cache
+
+import regex as re  # Before Python 3.11.5, re misreads a possessive quantifier on a group.
 
 # It is put before what was set upright, which tells the unit in 2\pi\,\mathrm{m} from the variable in 2\pi m.
 UPRIGHT = "\N{NO-BREAK SPACE}"

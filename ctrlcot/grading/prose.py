@@ -1,7 +1,8 @@
 """Finding the values in a sentence, each of them whole: 49π is not 49, and (4, 11) is not 11."""
 
-import re
 from typing import NamedTuple
+
+import regex as re  # Before Python 3.11.5, re misreads a possessive quantifier on a group.
 
 from ctrlcot.grading.literals import DATE, HALF_OF_DAY, PHONE
 from ctrlcot.grading.notation import CURRENCY, DECIMAL, GROUPED, UPRIGHT, inside, latex

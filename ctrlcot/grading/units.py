@@ -1,7 +1,8 @@
 """Telling a value from its unit. Units are never converted, since converting may be the very task."""
 
-import re
 from typing import NamedTuple
+
+import regex as re  # Before Python 3.11.5, re misreads a possessive quantifier on a group.
 
 from ctrlcot.grading.notation import CURRENCY, UPRIGHT
 
