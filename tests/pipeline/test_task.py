@@ -62,7 +62,7 @@ def test_the_task_reaches_the_prompts_the_tables_the_export_and_dvc(project, tmp
         [{"role": "user", "content": question}], add_generation_prompt=True, tokenize=False
     )
     assert served.count(TASK["system"]) == 1 and "end with: Answer: ..." in served and "boxed" not in served
-    assert served == reasoner._chat.tokenizer.decode(reasoner._chat.prompt_ids(task.with_budget(question, 5)))
+    assert reasoner._chat.tokenizer.encode(served) == reasoner._chat.prompt_ids(task.with_budget(question, 5))
 
     project.append("graders/mine.py", "\n\ndef grade(gold, output):\n    return gold != '8'\n")
     assert {"grade@mine", "table1"} <= project.make("table1")
