@@ -181,7 +181,7 @@ def test_the_page_works_offline_in_a_browser_and_shows_outputs_as_text(tmp_path)
         tab.on("pageerror", lambda error: faults.append(error))
         tab.on("request", lambda request: requests.append(request.url.partition(":")[0]))
         tab.goto((tmp_path / "index.html").as_uri())
-        expect(tab.locator("article pre")).to_have_text([HOSTILE] * 5)
+        expect(tab.locator("article pre")).to_have_text([f"{HOSTILE} 0"] * 5)
         expect(tab.locator("td")).to_have_text(HOSTILE)
         assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True]
         tab.click("#next")
