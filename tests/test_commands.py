@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from ctrlcot.engines.local import LocalEngine
 from ctrlcot.pruning.pruner import Pruner
 from tests import tiny
 from tests.conftest import ROOT, read_jsonl, write_jsonl
+from tests.test_files import CASES
 
 
 @pytest.fixture
@@ -70,6 +72,20 @@ def test_prune_writes_a_row_for_each_ratio_and_spares_the_answer_line(command, t
     assert [(row["output"], row["ratio"]) for row in rows] == [(text, r) for text in outputs for r in (0.5, 1)]
     assert rows[0]["pruned"].endswith(line) and len(line) < len(rows[0]["pruned"]) < len(outputs[0])
     assert [row["pruned"] for row in rows[1:]] == [outputs[0], "", ""]
+
+
+@pytest.mark.parametrize("how", [[], ["--by-word"]])
+def test_prune_keeps_the_thinking_tags_after_an_unclosed_formula(command, tiny_pruner, how):
+    ratios = [word for tenth in range(1, 10) for word in ("--ratio", tenth / 10)]
+    command("prune", CASES / "think_tag.jsonl", *ratios, *how, "--pruner", tiny_pruner.name, "-o", "out.jsonl")
+    rows = read_jsonl("out.jsonl")
+    assert [re.findall("</?think>", row["pruned"]) for row in rows] == [["<think>", "</think>"]] * 9
+    assert len(rows[0]["pruned"]) < len(rows[0]["output"]) / 2
+
+
+def test_grade_takes_an_options_text_and_does_not_subtract_a_date(command):
+    command("grade", CASES / "option_text.jsonl", "-o", "out.jsonl")
+    assert [row["correct"] for row in read_jsonl("out.jsonl")] == [True, True, False]
 
 
 def test_solve_and_recover_work_on_any_model(command, taught, tmp_path):
