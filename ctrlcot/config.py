@@ -118,6 +118,7 @@ class Dataset(Section):
     name: str
     train: DataSource
     test: DataSource | None = None
+    validation: DataSource | None = None
     other_tests: dict[Slug, DataSource] = {}
     watch: str
     seed: int = 42
@@ -128,7 +129,7 @@ class Dataset(Section):
 
     @property
     def sources(self) -> list[DataSource]:
-        return [source for source in (self.train, self.test, *self.other_tests.values()) if source]
+        return [source for source in (self.train, self.test, self.validation, *self.other_tests.values()) if source]
 
     @model_validator(mode="after")
     def _watched(self) -> Self:

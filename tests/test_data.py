@@ -139,6 +139,24 @@ def test_test_problems_in_the_training_data_and_too_few_problems_are_refused():
         split(problems[:5], None, sizes())
 
 
+def test_validation_problems_of_their_own_take_none_from_training_and_overlap_nothing(tmp_path):
+    file = write_jsonl(tmp_path / "a.jsonl", [{"question": f"Why {n}?", "answer": n} for n in range(30)])
+
+    def splits(train, test, validation):
+        parts = {"train": train, "test": test, "validation": validation}
+        sources = {part: DataSource(file=str(file), rows=rows) for part, rows in parts.items()}
+        found = load_splits(Dataset(name="set", watch=str(tmp_path), validation_size=5, **sources))
+        return {part: {int(problem.gold) for problem in own} for part, own in found.items()}
+
+    found = splits([0, 9], [10, 19], [20, 29])
+    assert found["a"] | found["b"] == set(range(10)) and found["test"] == set(range(10, 20))
+    assert len(found["validation"]) == 5 and found["validation"] < set(range(20, 30))
+    with pytest.raises(UserError, match="2 test problems are in the validation data, such as test-19"):
+        splits([0, 9], [10, 19], [18, 29])
+    with pytest.raises(UserError, match="1 validation problems are in the training data"):
+        splits([0, 9], [20, 29], [9, 19])
+
+
 def test_the_demos_references_end_on_their_answers():
     problems = synthetic(400, 42)
     assert len({problem.question for problem in problems}) == 400

@@ -50,15 +50,17 @@ class _Seen:
         return next((first for first in found if first is not problem), None)
 
 
-def _refuse_leaks(name: str, test: list[Problem], train: _Seen) -> None:
-    if leaked := [(problem, first) for problem in test if (first := train.find(problem))]:
+def _refuse_leaks(name: str, held_out: list[Problem], seen: _Seen, kind: str = "test", other: str = "training") -> None:
+    if leaked := [(problem, first) for problem in held_out if (first := seen.find(problem))]:
         raise UserError(
-            f"{name}: {len(leaked)} test problems are in the training data, such as {leaked[0][0].id} "
+            f"{name}: {len(leaked)} {kind} problems are in the {other} data, such as {leaked[0][0].id} "
             f"({leaked[0][1].id}); remove them from one of the two"
         )
 
 
-def split(train: list[Problem], test: list[Problem] | None, dataset: Dataset) -> dict[str, list[Problem]]:
+def split(
+    train: list[Problem], test: list[Problem] | None, dataset: Dataset, validation: list[Problem] | None = None
+) -> dict[str, list[Problem]]:
     """Each problem's place follows from the seed and its own text, not from the order of the file."""
 
     def shuffled(problems: list[Problem]) -> list[Problem]:
@@ -75,7 +77,12 @@ def split(train: list[Problem], test: list[Problem] | None, dataset: Dataset) ->
     if test is None:
         held_out = dataset.test_size or max(1, round(HELD_OUT_SHARE * len(rest)))
         test, rest = rest[:held_out], rest[held_out:]
-    validation, rest = rest[: dataset.validation_size], rest[dataset.validation_size :]
+    if validation is None:
+        validation, rest = rest[: dataset.validation_size], rest[dataset.validation_size :]
+    else:
+        _refuse_leaks(dataset.name, validation, seen, "validation")
+        _refuse_leaks(dataset.name, test, _Seen(validation), other="validation")
+        validation = shuffled(validation)[: dataset.validation_size]
     if dataset.shortest_first:
         rest.sort(key=lambda problem: len(problem.question) + len(problem.reference))
     rest = rest[: dataset.train_size]
@@ -94,7 +101,11 @@ def split(train: list[Problem], test: list[Problem] | None, dataset: Dataset) ->
 
 def load_splits(dataset: Dataset) -> dict[str, list[Problem]]:
     train = load_problems(dataset.train, "train", dataset.seed)
-    splits = split(train, load_problems(dataset.test, "test", dataset.seed) if dataset.test else None, dataset)
+    test, validation = (
+        source and load_problems(source, part, dataset.seed)
+        for part, source in (("test", dataset.test), ("validation", dataset.validation))
+    )
+    splits = split(train, test, dataset, validation)
     for name, source in dataset.other_tests.items():
         splits[f"others/{name}"] = problems = load_problems(source, name, dataset.seed)
         _refuse_leaks(name, problems, _Seen([*splits["a"], *splits["b"], *splits["validation"]]))
