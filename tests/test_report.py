@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from ruamel.yaml import YAML
 from scipy.stats import bootstrap
 from statsmodels.stats.proportion import proportion_confint
@@ -148,6 +149,16 @@ def test_text_stays_text_in_latex(tmp_path):
     (tmp_path / "t.tex").write_text(source)
     result = subprocess.run(["pdflatex", "-halt-on-error", "t"], cwd=tmp_path, input="", capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
+
+
+@pytest.mark.parametrize(("controls", "grey"), [(2, []), (8, ["BFR", *(f"Control{n}" for n in range(8))])])
+def test_a_crowded_figure_keeps_colour_for_the_main_comparison(controls, grey):
+    traces = TRACES + run_with(**{f"Control{n}": (2, 60 + n) for n in range(controls)})
+    plot, axes = figures.curves("", {"run": score(traces, "")}), Figure().add_subplot()
+    figures._panel(axes, plot, plot.points)
+    lines = {line.get_label(): line for line in axes.lines}
+    assert [name for name, line in lines.items() if line.get_color() == figures._MUTED] == grey
+    assert (lines["Original's accuracy"].get_ydata()[0], lines["Half its length"].get_xdata()[0]) == (100, 100)
 
 
 def test_figures_take_any_text_and_are_the_same_each_time(tmp_path):

@@ -22,10 +22,14 @@ Point = dict[str, Any]  # run, series, and the two coordinates
 _COLOURS = {
     "Original": "#000000", "LC-Prompt": "#CC79A7", "Truncation": "#999999", "TokenSkip": "#0072B2",
     "TokenSkip (scaled cap)": "#56B4E9", "CtrlCoT": "#D55E00", "BFR": "#009E73",
-    PLUS: "#E69F00", PLUS_UNLIMITED: "#8C6200",
+    PLUS: "#E69F00", PLUS_UNLIMITED: "#8C6200", "FS-BoN": "#332288",
 }  # fmt: skip
 # For any other series, Tol's colours. Matplotlib's own begin with near copies of TokenSkip's and CtrlCoT's.
-_OTHER_COLOURS = ["#882255", "#332288", "#999933", "#44AA99", "#661100", "#AA4499"]
+_OTHER_COLOURS = ["#882255", "#999933", "#44AA99", "#661100", "#AA4499"]
+_MUTED = "#AAAAAA"
+# More series than this cannot be told apart, so only the ones that the comparison is about keep their colours.
+_MOST_COLOURS = 6
+_FOCUS = ("Original", "TokenSkip", "CtrlCoT", "FS-BoN", PLUS)
 _MARKERS = "osD^v*PXh<>pd"
 _LABELS = {
     "tokens": "Reasoning tokens",
@@ -82,17 +86,33 @@ def spectrum(traces: Mapping[str, Sequence[Trace]]) -> Plot:
     return Plot("Figure 7: the length spectrum", "budget", "tokens", points)
 
 
+def _guides(axes: Axes, original: Point) -> None:
+    """Where the two lines cross, a method has halved the length at no cost."""
+    style: dict[str, Any] = {"color": _COLOURS["Original"], "linewidth": 0.7, "alpha": 0.6, "zorder": 1}
+    axes.axhline(original["accuracy"], linestyle="--", label="Original's accuracy", **style)
+    axes.axvline(original["tokens"] / 2, linestyle=":", label="Half its length", **style)
+    axes.set_xlim(left=0)
+
+
 def _panel(axes: Axes, plot: Plot, points: list[Point]) -> None:
     series = defaultdict(list)
     for point in points:
         series[point["series"]].append(point)
     axes.set_prop_cycle(color=_OTHER_COLOURS)
-    for marker, (name, own) in zip(cycle(_MARKERS), series.items()):
-        x, y = [point[plot.x] for point in own], [point[plot.y] for point in own]
-        (line,) = axes.plot(x, y, marker=marker, label=name, color=_COLOURS.get(name), zorder=3)
+    crowded = len(series) > _MOST_COLOURS and "Original" in series
+    muted = [name for name in series if crowded and name not in _FOCUS]
+    for marker, name in zip(cycle(_MARKERS), sorted(series, key=muted.__contains__)):
+        x, y = [point[plot.x] for point in series[name]], [point[plot.y] for point in series[name]]
+        if name in muted:
+            axes.plot(x, y, marker=marker, label=name, color=_MUTED, linewidth=0.7, markersize=4, zorder=2)
+            continue
+        width = 3 if name == PLUS else 1.5
+        (line,) = axes.plot(x, y, marker=marker, label=name, color=_COLOURS.get(name), linewidth=width, zorder=3)
         if plot.y == "accuracy":
-            low, high = ([point[f"accuracy_{side}"] for point in own] for side in ("low", "high"))
+            low, high = ([point[f"accuracy_{side}"] for point in series[name]] for side in ("low", "high"))
             axes.vlines(x, low, high, color=line.get_color(), alpha=0.3, linewidth=1)
+    if plot.y == "accuracy" and "Original" in series:
+        _guides(axes, series["Original"][0])
     if plot.x == "budget":
         axes.axline((0, 0), slope=1, color="#999999", linestyle="--", label="As requested")
     if plot.x == "level":
