@@ -49,6 +49,15 @@ def limited(chat, reply, limit, answer="\\frac{5}{8}}$ and more\nrambling"):
     return write_within(generator, "", [Job(PROBLEM, "", task.plain("Q"), 500)], [limit])[0]
 
 
+@pytest.mark.parametrize(
+    ("reply", "may_think", "noted"), [("7", True, True), ("7", False, False), (task.target("Hm", "7"), True, False)]
+)
+def test_a_model_that_skips_its_thinking_is_pointed_out(backbone, capsys, reply, may_think, noted):
+    generator = scripted(backbone("qwen3"), lambda *_: reply)
+    generator.generate([task.Prompt(f"Q{n}", may_think=may_think) for n in range(3)], [99] * 3, "")
+    assert ("skipped it in 3 of 3 outputs; try its own system prompt" in capsys.readouterr().err) == noted
+
+
 def test_the_limit_closes_the_reasoning_between_words_and_takes_the_models_answer(backbone):
     chat, reply = backbone("qwen2"), task.target("So the sum is 123.45 pens", "7")
     whole = chat.count("So the sum is 123.45 pens")

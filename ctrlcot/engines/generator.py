@@ -8,7 +8,7 @@ from time import perf_counter
 from typing import Any
 
 from ctrlcot.config import Decoding, Resources
-from ctrlcot.console import UserError, progress
+from ctrlcot.console import UserError, progress, say
 from ctrlcot.engines.base import Completion, Engine, Request, Setup
 from ctrlcot.engines.chat_server import ChatServerEngine, Turn
 from ctrlcot.engines.local import LocalEngine
@@ -86,7 +86,19 @@ class Generator:
                 self.cache.before_computing(self)
             fresh = self._run(missing, label)
             known.update(self._journal.record(fresh) if self._journal else fresh)
-        return [known[key].under(request.cap) or known[key] for key, request in zip(keys, requests, strict=True)]
+        outputs = [known[key].under(request.cap) or known[key] for key, request in zip(keys, requests, strict=True)]
+        if self.chat.thinks and not self.setup.adapter:
+            self._note_skipped_thinking(
+                [own for own, p in zip(outputs, prompts, strict=True) if p.may_think and not p.start]
+            )
+        return outputs
+
+    def _note_skipped_thinking(self, outputs: Sequence[Completion]) -> None:
+        """Under a system prompt that is not its own, SmolLM3 often closes its thinking as soon as it has opened it."""
+        skipped = sum(output.stopped and not self.chat.read(output.ids)[0] for output in outputs)
+        if skipped > len(outputs) / 2:
+            remedy = '; try its own system prompt, with `system: ""` in the task' if self.chat.task.system else ""
+            say(f"Thinking is on, but the model skipped it in {skipped} of {len(outputs)} outputs{remedy}")
 
     def release(self) -> None:
         self.engine.release()
