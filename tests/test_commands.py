@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from scipy.stats import ttest_rel
 
 import ctrlcot
 from ctrlcot.commands.cli import main
@@ -138,6 +139,29 @@ def test_score_counts_and_truncates_with_a_tokenizer(command, backbone, tmp_path
     assert list(figures.values()) == [(100, chat.count(long)), (50, 1), (0, 10), (0, 12), (0, 14)]
     assert cells["short.jsonl"]["cr"] == round(1 / chat.count(long), 2)
     assert "give --tokenizer" in command("score", "long.jsonl", fails=True)
+
+
+def test_score_pairs_rows_by_question_and_not_by_order(command, tmp_path):
+    def rows(*outputs):
+        return [
+            {"question": f"Q{n}", "gold": 7, "output": text, "tokens": count, "total_tokens": count + 5, "stop": "end"}
+            for n, (text, count) in enumerate(outputs)
+        ]
+
+    write_jsonl(tmp_path / "a.jsonl", rows(("7", 100), ("8", 200), ("8", 600)))
+    after = rows(("7", 90), ("8", 180), ("8", 570))
+    write_jsonl(tmp_path / "b.jsonl", after[::-1])
+    arguments = ["score", "a.jsonl", "b.jsonl", "--against"]
+    found = json.loads(command(*arguments, "a.jsonl", "--format", "json"))["b.jsonl"]["against"]["a.jsonl"]
+    wanted = ttest_rel([90, 180, 570], [100, 200, 600]).confidence_interval()
+    assert list(found["tokens"].values())[3:] == [-20, round(wanted.low, 2), round(wanted.high, 2)]
+    assert list(found["accuracy"].values())[3:] == [0, 0, 0] and found["total_tokens"]["mean"] == 285
+    assert re.search(r"All tokens +\| b.jsonl +\| +285.00 .* -20.00 ", command(*arguments, "a.jsonl"))
+
+    assert "use `a.jsonl` or `b.jsonl`" in command(*arguments, "c.jsonl", fails=True)
+    for own, message in [(after[1:], "only 2 problems in common"), (after * 2, "line 4: `b.jsonl` has this problem")]:
+        write_jsonl(tmp_path / "b.jsonl", own)
+        assert message in command(*arguments, "a.jsonl", fails=True)
 
 
 def test_score_reproduces_the_papers_original_and_truncation_rows(command, real_data):

@@ -175,16 +175,21 @@ def recover(
 @click.argument("files", nargs=-1, required=True, type=FILE)
 @click.option("--tokenizer", help="Count tokens with this model. [default: the files' own `tokens`]")
 @click.option("--cap", type=click.IntRange(1), help="The first file's token cap. It adds the Truncation rows.")
+@click.option(
+    "--against", metavar="ROW", multiple=True, help="Add every row's paired change from the row of this name."
+)
 @click.option("--format", "style", type=click.Choice(["md", "csv", "tex", "json"]), default="md", show_default=True)
 @_columns
 @_join
 def score(
-    files: tuple[Path, ...], tokenizer: str | None, cap: int | None, style: str, columns: Named, join: Path | None
-) -> None:
+    files: tuple[Path, ...], tokenizer: str | None, cap: int | None, against: tuple[str, ...], style: str,
+    columns: Named, join: Path | None,
+) -> None:  # fmt: skip
     """Turn saved outputs into table rows. CR is against the first file."""
     from ctrlcot.commands.score import score_files
 
-    click.echo(score_files({file: _rows(file, columns, join) for file in files}, tokenizer, cap, style), nl=False)
+    rows = {file: _rows(file, columns, join) for file in files}
+    click.echo(score_files(rows, tokenizer, cap, style, against), nl=False)
 
 
 @main.command()

@@ -102,7 +102,7 @@ def split(
 def load_splits(dataset: Dataset) -> dict[str, list[Problem]]:
     train = load_problems(dataset.train, "train", dataset.seed)
     test, validation = (
-        source and load_problems(source, part, dataset.seed)
+        load_problems(source, part, dataset.seed) if source else None
         for part, source in (("test", dataset.test), ("validation", dataset.validation))
     )
     splits = split(train, test, dataset, validation)

@@ -15,6 +15,14 @@ def accuracy_interval(correct: int, total: int) -> tuple[float, float]:
     return 100 * float(low), 100 * float(high)
 
 
+def mean_interval(values: Sequence[float]) -> tuple[float, float, float]:
+    """The mean of two values or more, and Student's interval for it."""
+    from scipy.stats import t
+
+    mean, margin = np.mean(values), t.ppf(0.975, len(values) - 1) * np.std(values, ddof=1) / np.sqrt(len(values))
+    return float(mean), float(mean - margin), float(mean + margin)
+
+
 def paired_difference(ours: Sequence[bool], theirs: Sequence[bool]) -> tuple[float, float, float]:
     """The gain in accuracy on the same problems, and its percentile bootstrap interval."""
     gains = np.array(ours, int) - np.array(theirs, int)
