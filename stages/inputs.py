@@ -7,7 +7,7 @@ from ctrlcot.console import say
 from ctrlcot.data.problems import local_file
 from ctrlcot.data.splits import load_splits
 from ctrlcot.grading.grader import self_check
-from ctrlcot.model.fit import SMALLER_BACKBONE, SMALLER_PRUNER, memory_needed, pruners_memory, require_room
+from ctrlcot.model.fit import require_backbone_fits, require_pruner_fits
 from ctrlcot.model.models import Model
 from ctrlcot.model.pinning import write_model
 from ctrlcot.store.digest import digest_files
@@ -45,11 +45,11 @@ def backbone(stage: Stage) -> None:
     model, decoding = _pin(stage, stage.params.backbone, stage.params.task), stage.params.decoding
     # Under a launcher, the model runs on another machine.
     if not stage.resources.launcher:
-        require_room(model, memory_needed(model, decoding.dtype), SMALLER_BACKBONE)
+        require_backbone_fits(model, decoding.dtype)
 
 
 def stock_pruner(stage: Stage) -> None:
     """Pin the stock LLMLingua-2 model, and check before the teacher is paid that this machine can train it."""
     model, schedule = _pin(stage, stage.lpd.pruner), stage.lpd.schedule
     if not stage.resources.launcher:
-        require_room(model, pruners_memory(model, schedule.samples_per_step), SMALLER_PRUNER)
+        require_pruner_fits(model, schedule.samples_per_step)

@@ -131,8 +131,8 @@ def test_the_memory_check_passes_what_fits_and_refuses_what_cannot(
 ):
     give_gpu(capability, gb=card_gb)
     model = SimpleNamespace(name="Qwen", config=shape, parameters=lambda: billions * 1e9)
-    with nullcontext() if fits else pytest.raises(UserError, match=f"and the GPU has {card_gb} GB; a remedy"):
-        fit.require_room(model, fit.memory_needed(model, dtype), "a remedy")
+    with nullcontext() if fits else pytest.raises(UserError, match=f"and the GPU has {card_gb} GB; use a smaller"):
+        fit.require_backbone_fits(model, dtype)
 
 
 def test_a_jobs_memory_limit_counts_and_not_the_machines(tmp_path, monkeypatch):

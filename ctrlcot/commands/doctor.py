@@ -15,7 +15,7 @@ from ctrlcot.data.splits import load_splits
 from ctrlcot.grading.grader import self_check
 from ctrlcot.methods.kit.traces import Job
 from ctrlcot.model import hardware
-from ctrlcot.model.fit import SMALLER_BACKBONE, SMALLER_PRUNER, memory_needed, pruners_memory, require_room
+from ctrlcot.model.fit import require_backbone_fits, require_pruner_fits
 from ctrlcot.model.models import Model
 from ctrlcot.store.records import NO_STRENGTH, Example
 
@@ -56,11 +56,9 @@ def examine() -> None:
     for source in model_sources(experiment):
         model = Model(source.model, source.revision)
         if source == experiment.lpd.pruner:
-            require_room(model, pruners_memory(model, experiment.lpd.schedule.samples_per_step), SMALLER_PRUNER)
+            require_pruner_fits(model, experiment.lpd.schedule.samples_per_step)
         else:
-            require_room(
-                model, memory_needed(model, dtypes.get(source, experiment.lpd.decoding.dtype)), SMALLER_BACKBONE
-            )
+            require_backbone_fits(model, dtypes.get(source, experiment.lpd.decoding.dtype))
         say(f"ok  {model.name} fits, and is in {model.weights}")
     pruner = Model(experiment.lpd.pruner.model, experiment.lpd.pruner.revision)
     needed = pruner.parameters() * _PRUNER_BYTES_PER_WEIGHT + len(experiment.runs) * _BYTES_PER_RUN

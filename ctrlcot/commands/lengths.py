@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from ctrlcot import task
 from ctrlcot.config import Decoding, Resources
-from ctrlcot.console import UserError, say
+from ctrlcot.console import say
 from ctrlcot.engines.base import Completion
 from ctrlcot.engines.generator import Generator
 from ctrlcot.model.chat import Chat
-from ctrlcot.model.fit import memory_needed, require_room
+from ctrlcot.model.fit import memory_needed, room
 from ctrlcot.task import Problem
 
 _SAMPLES = 12
@@ -48,9 +48,7 @@ def _loops(output: Completion) -> bool:
 def measure(chat: Chat, problems: Sequence[Problem], decoding: Decoding) -> Lengths:
     """`problems` are in random order. The longest questions join the first few, as they tend to take longest."""
     limit = _LONGEST["thinking" if chat.thinks else "plain"]
-    try:
-        require_room(chat.model, memory_needed(chat.model, decoding.dtype), "")
-    except UserError:
+    if memory_needed(chat.model, decoding.dtype) > room():
         # The project may be meant to run on another machine.
         say(f"{chat.model.name} is too large to measure here, so the cap is {_MARGIN * limit}; --cap N sets another")
         return Lengths.under(_MARGIN * limit)

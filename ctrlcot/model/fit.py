@@ -14,8 +14,6 @@ OVERHEAD = hardware.GB
 # The check is for one sample of this length, which is the paper's largest cap.
 _LONGEST = 2048
 BYTES_PER_TRAINED_WEIGHT = 16  # itself, its gradient and two moments, in float32
-SMALLER_BACKBONE = "use a smaller backbone (the experiment `paper-7b` fits 24 GB) or a larger GPU"
-SMALLER_PRUNER = "lower lpd.schedule.samples_per_step, or use a smaller lpd.pruner"
 
 
 class Sizes(NamedTuple):
@@ -56,11 +54,25 @@ def pruners_memory(model: Model, samples_per_step: int) -> float:
     return OVERHEAD + model.parameters() * BYTES_PER_TRAINED_WEIGHT + activations
 
 
-def require_room(model: Model, needed: float, remedy: str) -> None:
+def room() -> float:
     gpus = hardware.gpus()
-    room = min(gpu.memory for gpu in gpus) if gpus else hardware.host_memory()
-    if needed > room:
+    return min(gpu.memory for gpu in gpus) if gpus else hardware.host_memory()
+
+
+def _require_room(model: Model, needed: float, remedy: str) -> None:
+    if needed > (found := room()):
+        device = "the GPU" if hardware.gpus() else "this machine, with no GPU,"
         raise UserError(
             f"`{model.name}` needs about {needed / hardware.GB:.0f} GB, and "
-            f"{'the GPU' if gpus else 'this machine, with no GPU,'} has {room / hardware.GB:.0f} GB; {remedy}"
+            f"{device} has {found / hardware.GB:.0f} GB; {remedy}"
         )
+
+
+def require_backbone_fits(model: Model, dtype: str) -> None:
+    remedy = "use a smaller backbone (the experiment `paper-7b` fits 24 GB) or a larger GPU"
+    _require_room(model, memory_needed(model, dtype), remedy)
+
+
+def require_pruner_fits(model: Model, samples_per_step: int) -> None:
+    remedy = "lower lpd.schedule.samples_per_step, or use a smaller lpd.pruner"
+    _require_room(model, pruners_memory(model, samples_per_step), remedy)
