@@ -10,15 +10,17 @@ from ctrlcot.grading.notation import CURRENCY, UPRIGHT
 _SPELLINGS = r"""
     m meter metre 米 メートル, cm centimeter centimetre 厘米 センチ, mm millimeter millimetre 毫米, dm decimeter 分米,
     km kilometer kilometre 千米 公里, nm nanometer nanometre, in inch, ft foot feet, yd yard, mi mile, acre, ha hectare,
-    g gram 克 グラム, kg kilogram kilo 千克 公斤, mg milligram, t ton tonne 吨, oz ounce, lb pound £ gbp,
+    g gram 克 グラム, kg kilogram kilo 千克 公斤, mg milligram, t ton tonne 吨, oz ounce, lb, pound, £ gbp,
     L l liter litre 升, ml milliliter millilitre 毫升, gal gallon, qt quart, pint, cup, tsp teaspoon, tbsp tablespoon,
     s sec second 秒, ms millisecond, min minute 分钟 分, h hr hour 小时 時間, d day 天, wk week, month, yr year 年,
     ° deg degree 度, rad radian, C celsius, F fahrenheit, K kelvin, % pct,
-    $ dollar usd 美元 ドル, ¢ cent, € euro eur, ¥ yen jpy 円 yuan cny rmb 元, ₹ rupee inr, ₩ krw, ₽ ruble, pence,
+    $ dollar usd 美元 ドル, ¢ cent, € euro eur, ¥, yen jpy 円, yuan cny rmb 元, ₹ rupee inr, ₩ krw, ₽ ruble, pence,
     N newton, J joule, kj kilojoule, W watt, kw kilowatt, kwh, V volt, A amp ampere, Ω ohm, hz hertz, khz, mhz, ghz,
     pa pascal, kpa, atm, mol mole, cal calorie, kcal kilocalorie, byte, kb kilobyte, mb megabyte, gb gigabyte
 """
 _UNITS = {name: names[0] for names in map(str.split, _SPELLINGS.split(",")) for name in names}
+# Each of these may be either of two units, which are not each other.
+_EITHER = {"pound": ("lb", "£"), "¥": ("yen", "yuan")}
 _COMPOUNDS = {"mph": "mi/h", "kph": "km/h", "kmph": "km/h", "cc": "cm^{3}", "sqft": "ft^{2}"}
 _POWERS = {"square": 2, "sq": 2, "平方": 2, "cubic": 3, "cu": 3, "立方": 3, "squared": 2, "cubed": 3}
 _FOREIGN = "|".join(sorted((name for name in [*_UNITS, *_POWERS] if not name.isascii()), key=len, reverse=True))
@@ -107,7 +109,8 @@ def compatible(a: Quantity, b: Quantity) -> bool:
     if not (a.unit and b.unit):
         return not ((a.unit or b.unit) and (a.nouns or a.unit) and (b.nouns or b.unit)) or bool(a.nouns & b.nouns)
     # Degrees may leave out their scale, and a price what it is for.
-    fewer, more = sorted((a.unit, b.unit), key=len)
+    vague = {one: name for name, _ in a.unit | b.unit for one in _EITHER.get(name, ())}
+    fewer, more = sorted(({(vague.get(name, name), power) for name, power in own.unit} for own in (a, b)), key=len)
     scaleless = {("°", 1)}
-    price = all(re.fullmatch(CURRENCY, name) for name, _ in fewer) or fewer == scaleless
+    price = all(re.fullmatch(f"{CURRENCY}|pound|yen|yuan", name) for name, _ in fewer) or fewer == scaleless
     return fewer == more or fewer == more - scaleless or (price and fewer < more)
