@@ -117,6 +117,20 @@ def recovery(question: str, compressed: str) -> Prompt:
     )
 
 
+# How thinking is marked in saved text. A model's own marks come from its template.
+THINKING_OPENS = regex.compile(r"<think(?:ing)?>|\[THINK\]")
+THINKING_CLOSES = regex.compile(r"</think(?:ing)?>|\[/THINK\]")
+
+
+def after_thinking(text: str) -> str:
+    return THINKING_CLOSES.split(text)[-1].strip()
+
+
+def thought(thinking: str, reply: str | None) -> str:
+    """Thinking and reply as one text. With no reply, the thinking was cut off."""
+    return f"<think>\n{thinking}" + ("" if reply is None else f"\n</think>\n\n{reply}")
+
+
 _BOX = regex.compile(r"\\boxed(\{(?:[^{}\\]++|\\.|(?1))*+\})", regex.DOTALL)
 _LONGEST_ANSWER, _LONGEST_UNBOXED = 1000, 200  # characters
 _MOST_WORDS = 30

@@ -181,6 +181,8 @@ def test_a_real_batch_is_joined_to_its_requests(real_data):
         ({"meta": {"Key": [7]}}, "gold=meta.key.0", [("7",)]),
         ({"instruction": "Add", "input": "2, 2", "output": "It makes \\boxed{4}"}, "", [("4",)]),
         ({"messages": chat("Good?", "<think>It is \\boxed{bad}?</think>good")}, "", [("good",)]),
+        ({"messages": chat("Good?", "[THINK]It is \\boxed{bad}?[/THINK]good")}, "", [("good",)]),
+        ({"messages": chat("Good?", "<thinking>It is \\boxed{bad}?</thinking>\ngood")}, "", [("good",)]),
         ({"choices": ["x", "y"], "answer": "y", "label": 1}, "", [("B", "y")]),
         ({"choices": {"label": ["A", "B"], "text": ["B", "O"]}, "answerKey": "A"}, "", [("A",)]),
         ({"options": "a ) 38 , b ) 27 , c ) 30", "correct_answer": "b"}, "", [("B", "27")]),
@@ -266,6 +268,7 @@ def test_all_of_a_question_reaches_the_model(saved, row, options, expected):
     [
         ({"responses": ["a", "b"], "thinking": ["x", ""]}, "", ["<think>\nx\n</think>\n\na", "b"]),
         ({"output": "<think>x</think>a", "reasoning_content": "x"}, "", ["<think>x</think>a"]),
+        ({"output": "[THINK]x[/THINK]a", "reasoning_content": "x"}, "", ["[THINK]x[/THINK]a"]),
         ({"output": None, "reasoning_content": "x"}, "", ["<think>\nx\n</think>\n\n"]),
         ({"output": "a", "reasoning": "x"}, "thinking=reasoning", ["<think>\nx\n</think>\n\na"]),
         ({"output": "So 4", "prediction": "4"}, "", ["So 4"]),

@@ -17,6 +17,7 @@ from ctrlcot.data.layouts import dig, is_chat, replies, structured
 from ctrlcot.data.numbers import doubt, in_plain_digits, is_number, shows_decimal_points, with_decimal_point
 from ctrlcot.data.outputs import may_be_thinking, outputs_of, own_outputs, reply_of
 from ctrlcot.data.worked import is_prose, marked_answer, stated_answer
+from ctrlcot.task import after_thinking
 
 _NUMBERED_CLASS = re.compile(r"(\d\d?): ([^\W\d_]{3}\D*)")  # as in "3: Business"
 _MISSING = re.compile(r"nan|n/a|null|#n/a|#[a-z/0]+[!?]", re.IGNORECASE)
@@ -44,7 +45,7 @@ def _alternatives(row: Row, name: str, value: Any) -> list[str]:
         value = structured(value)
     if is_chat(structured(value)):
         with row.located():
-            value = [reply.rpartition("</think>")[2] for reply in replies(structured(value))]
+            value = [after_thinking(reply) for reply in replies(structured(value))]
     if isinstance(value, dict) and "text" in value:  # SQuAD
         value = value["text"]
     if row.sheet and not exact and isinstance(value, date | time | timedelta):
@@ -109,7 +110,7 @@ def _from_solution(row: Row, texts: dict[str, str], graded: bool) -> tuple[str, 
             raise row.lacks("answer", f"`{next(iter(reply))}` is read as the output, so add `gold`, or add an `output`")
         reply = {}
     for name, text in (texts | reply).items():
-        last = text.rpartition("</think>")[2].strip()
+        last = after_thinking(text)
         bare = last if is_number(last) or (name in reply and not is_prose(last, reply=True)) else None
         if (
             found := next((own for own in (marked_answer(last), stated_answer(last), bare) if own is not None), None)

@@ -9,6 +9,7 @@ import regex as re  # Before Python 3.11.5, re misreads a possessive quantifier 
 
 from ctrlcot.console import UserError
 from ctrlcot.data.columns import Columns, plain
+from ctrlcot.task import THINKING_CLOSES, after_thinking, thought
 
 CHATS = {"messages", "conversations", "conversation"}
 _SPEAKERS = {"human": "user", "gpt": "assistant", "model": "assistant", "bot": "assistant", "developer": "system"}
@@ -47,9 +48,9 @@ def dig(value: Any, path: str) -> Any:
 def with_thinking(thinking: str, reply: str) -> str:
     """A reply whose reasoning was stored apart, as the model wrote the two."""
     thinking = thinking.strip().removeprefix("<think>").removesuffix("</think>").strip()
-    if not thinking or ("</think>" in reply and thinking in reply):
+    if not thinking or (THINKING_CLOSES.search(reply) and thinking in reply):
         return reply
-    return f"<think>\n{thinking}\n</think>\n\n{reply}"
+    return thought(thinking, reply)
 
 
 def is_chat(value: Any) -> bool:
@@ -88,7 +89,7 @@ def _chat(turns: list[dict[str, Any]]) -> dict[str, Any]:
     talk = [(speaker, text) for speaker, text in said if speaker != "system"]
     last = max((at for at, (speaker, _) in enumerate(talk) if speaker == "user"), default=None)
     # A chat template leaves the reasoning of earlier turns out, too.
-    earlier = [f"{who.title()}: {text.rpartition('</think>')[2].strip()}" for who, text in talk[: last or 0]]
+    earlier = [f"{who.title()}: {after_thinking(text)}" for who, text in talk[: last or 0]]
     return {
         "system": "\n\n".join(text for speaker, text in said if speaker == "system"),
         "context": "\n".join(earlier),

@@ -3,6 +3,7 @@
 import regex as re  # Before Python 3.11.5, re misreads a possessive quantifier on a group.
 
 from ctrlcot.grading.prose import values
+from ctrlcot.task import THINKING_CLOSES, THINKING_OPENS
 
 _BOX = r"\\(?:boxed|fbox)(?![a-zA-Z])"
 _SCAN = re.compile(rf"(?P<box>{_BOX}\s*+\{{)|{_BOX}\s*+(?P<bare>-?\d++(?:\.\d+)?|[a-zA-Z]\b)|\\.|[{{}}]", re.DOTALL)
@@ -10,7 +11,6 @@ _LIST_GAP = re.compile(r"(?:[\s,$]|\\[()\[\],]|\\q?quad|\\text\{[\s,]*(?:and|or)
 # No answer is longer than this, and none that is unboxed lies further from the end of the text or from its cue.
 LONGEST = 1000
 
-_OPENS, _CLOSES = re.compile(r"<think(?:ing)?>|\[THINK\]"), re.compile(r"</think(?:ing)?>|\[/THINK\]")
 _SIGN_OFF = re.compile(r"(?i)\W*+(?:done|that(?:'s| is) (?:it|all)|(?:i )?hope (?:this|that) helps|q\.?e\.?d)?\W*+")
 _CUE = re.compile(
     r"(?i)(?:(?<!this )(?<!that )(?<!wrong )(?<!incorrect )\b(?:answers?(?: to (?:the|this) \w++)?"
@@ -74,10 +74,10 @@ def boxed_answer(text: str) -> str | None:
 
 def reply_of(output: str) -> str:
     """What follows the thinking. Thinking that is never closed holds no answer: the model had not finished."""
-    *thoughts, rest = _CLOSES.split(output)
-    reply, *unclosed = _OPENS.split(rest, maxsplit=1)
+    *thoughts, rest = THINKING_CLOSES.split(output)
+    reply, *unclosed = THINKING_OPENS.split(rest, maxsplit=1)
     if thoughts and not unclosed and _SIGN_OFF.fullmatch(reply):
-        return _OPENS.sub("", thoughts[-1])
+        return THINKING_OPENS.sub("", thoughts[-1])
     return reply
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import TypeAdapter
 
 from ctrlcot.store.files import atomic
-from ctrlcot.task import ANSWER_FORMAT, AnswerLine, Prompt
+from ctrlcot.task import ANSWER_FORMAT, AnswerLine, Prompt, thought
 
 T = TypeVar("T")
 NO_STRENGTH = "-"  # The variant of Original and BFR.
@@ -53,9 +53,7 @@ class Trace:
     @property
     def text(self) -> str:
         """All that the model wrote, to be read."""
-        if not self.thinking:
-            return self.output
-        return f"<think>\n{self.thinking}" + (f"\n</think>\n\n{self.output}" if self.output else "")
+        return thought(self.thinking, self.output or None) if self.thinking else self.output
 
     def cut_to(self, text: str, tokens: int, **changes: Any) -> "Trace":
         """A trace that is just this reasoning. It keeps its verdict, as its answer is not touched."""
