@@ -206,8 +206,8 @@ stages:
   grade:
     matrix: *runs
     cmd: stages/harness/run rows:grade ${item.run}
-    deps: [&answers "artifacts/answer/${item.run}", "artifacts/eval_bcr/${item.run}", "artifacts/eval_bfr/${item.run}", *backbone, *own_lengths,
-      "artifacts/own_traces/${item.run}/thinking_off.jsonl", stages/rows.py, *lab, *kit, *engines, *grading, *harness, *requirements, *init,
+    deps: [&answers "artifacts/answer/${item.run}", "artifacts/eval_bcr/${item.run}", "artifacts/eval_bfr/${item.run}", *backbone,
+      "artifacts/own_traces/${item.run}", stages/rows.py, *lab, *kit, *engines, *grading, *harness, *requirements, *init,
       *config, *console, *task, *store, *model]
     params: [experiment.methods]
     outs: ["artifacts/grade/${item.run}"]

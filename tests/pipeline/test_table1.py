@@ -35,7 +35,7 @@ def test_every_row_is_computed_from_kept_outputs_and_no_ablation_runs(table1):
     assert (table1 / "metrics/table1.md").read_text() in log
     assert "HRA's answer filter kept" in log and "## Recommendation" in log
     assert "hra@mine" in stages_run(log) and "ablations@mine-dag" not in stages_run(log)
-    assert not re.search("Running stage|didn't change|Updating lock|git add|dvc push", log)
+    assert not re.search("Running stage|didn't change|Updating lock|git add|dvc push|WARNING", log)
 
 
 def test_a_manifest_gives_each_results_provenance(table1):
