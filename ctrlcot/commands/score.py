@@ -119,7 +119,7 @@ def score_files(
     original = 0.0
     for name, outputs in groups.items():
         counts, verdicts = _counts(outputs, vocabulary), _verdicts(outputs)
-        measures[name] = {"accuracy": verdicts, "tokens": counts, **_totals(outputs)}
+        measures[name] = {"accuracy": verdicts, "tokens": counts, **(_totals(outputs) if against else {})}
         original = original or fmean(counts)
         cells[name] = summarise(verdicts, counts, original)
         cells[name] |= flagged([own.golds for own in outputs], [own.text for own in outputs])
