@@ -48,9 +48,9 @@ catalogue:
       <<: *hub
       name: synthetic
       train: {synthetic: 400}
-      train_size: 64
-      validation_size: 12
-      test_size: 40
+      train_size: 32
+      validation_size: 8
+      test_size: 30
 
   recipes:
     paper: &paper-recipe  # Table 5
@@ -106,7 +106,7 @@ catalogue:
     math: &math-run {<<: *run, dataset: *math, cap: 1024, tokenskip_scaled_cap: true}
     small: &small-run
       <<: *run
-      backbone: *smollm2-135m
+      backbone: *smollm2-360m
       recipe: *small-recipe
 
   lpd:
@@ -123,7 +123,7 @@ catalogue:
       schedule: &lpd-schedule {learning_rate: 1.0e-5, scheduler: constant, warmup_ratio: 0.0, epochs: 10, samples_per_step: 10}
     small: &small-lpd
       <<: *lpd
-      backbone: *smollm2-135m
+      backbone: *smollm2-360m
       samples: 32
       teacher: *rules
       pruner: *pruner-base
@@ -143,18 +143,27 @@ experiments:
   demo:
     <<: *table1
     name: demo
-    note: A demonstration on synthetic data with a 135M model. It is not a result about the method.
-    lpd: {<<: *small-lpd, dataset: *synthetic, cap: 192}
+    note: A demonstration on synthetic data with a 360M model. It is not a result about the method.
+    lpd:
+      <<: *small-lpd
+      task: &no-instruction {<<: *task, instruction: ""}  # Told to reason step by step, so small a model often never stops.
+      dataset: *synthetic
+      cap: 96
+      samples: 16
     runs:
       demo:
         <<: *small-run
+        task: *no-instruction
         dataset: *synthetic
-        cap: 192
-        hra_cap: 192
-        budgets: {High: 8, Mid: 25, Low: 120}
-        bfr_budgets: [8, 15, 25, 60, 120]
+        cap: 96
+        hra_cap: 96
+        ratios: [0.4, 1.0]
+        strengths: [High, Low]  # So few samples teach a short and a long way to answer, and none between.
+        budgets: {High: 5, Low: 32}
+        bfr_budgets: [5, 12, 32]
     ablations: {runs: [demo], each: &parts [hra, lpd, dag]}
     min_ratios: {runs: [demo], each: [0.6]}
+    seeds: {runs: [demo], each: [1, 2]}
     sweeps: {runs: [demo], each: &both [mild, strong]}
 
   gsm8k-mini:
@@ -185,13 +194,36 @@ experiments:
     ablations: {runs: [gsm8k-mini], each: *parts}
     sweeps: {runs: [gsm8k-mini], each: *both}
 
+  gsm8k-olmo:
+    <<: *table1
+    name: gsm8k-olmo
+    note: OLMo-2 1B, trained on 400 problems of GSM8K and tested on 500.
+    lpd:
+      <<: *small-lpd
+      backbone: *olmo2-1b
+      dataset: &gsm8k-study
+        <<: *gsm8k
+        # The model was trained on the training file, so it is validated on other rows of the test file.
+        validation: {<<: *gsm8k-test, rows: [600, 799]}
+        test: {<<: *gsm8k-test, rows: [0, 499]}
+        train_size: 400
+      cap: 512
+      samples: 80
+    runs:
+      gsm8k-olmo:
+        <<: *small-run
+        backbone: *olmo2-1b
+        dataset: *gsm8k-study
+        recipe: {<<: *small-recipe, learning_rate: 3.0e-4, epochs: 1, samples_per_step: 4}
+        cap: 512
+        hra_cap: 512
+
   study:
     <<: *table1
     name: study
     note: SmolLM2-360M-Instruct on SVAMP, trained on 160 problems.
     lpd:
       <<: *small-lpd
-      backbone: *smollm2-360m
       dataset: &svamp-slice {<<: *svamp-set, train_size: 160}
       decoding: &bfloat16 {<<: *decoding, dtype: bfloat16}  # Table 5's, on a CPU too
       cap: 256
@@ -199,7 +231,6 @@ experiments:
     runs:
       study:
         <<: *small-run
-        backbone: *smollm2-360m
         dataset: *svamp-slice
         decoding: *bfloat16
         recipe: {<<: *small-recipe, epochs: 2, samples_per_step: 4}

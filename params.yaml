@@ -2,35 +2,35 @@
 
 experiment:
   name: demo
-  note: A demonstration on synthetic data with a 135M model. It is not a result about the method.
+  note: A demonstration on synthetic data with a 360M model. It is not a result about the method.
   lpd:
-    task: {thinking: null, grader: null}
-    backbone: {watch: stages/nothing-on-disk, model: HuggingFaceTB/SmolLM2-135M-Instruct, revision: main}
+    task: {thinking: null, grader: null, instruction: ''}
+    backbone: {watch: stages/nothing-on-disk, model: HuggingFaceTB/SmolLM2-360M-Instruct, revision: main}
     dataset:
       watch: stages/nothing-on-disk
       name: synthetic
       train: {synthetic: 400}
-      train_size: 64
-      validation_size: 12
-      test_size: 40
+      train_size: 32
+      validation_size: 8
+      test_size: 30
     decoding: {engine: auto, dtype: auto}
     seed: 42
-    cap: 192
-    samples: 32
+    cap: 96
+    samples: 16
     teacher: {model: rules, keep: 0.25}
     pruner: {watch: stages/nothing-on-disk, model: microsoft/llmlingua-2-bert-base-multilingual-cased-meetingbank, revision: main}
     schedule: {learning_rate: 5e-05, scheduler: constant, warmup_ratio: 0.0, epochs: 2, samples_per_step: 4}
   runs:
     demo:
-      task: {thinking: null, grader: null}
+      task: {thinking: null, grader: null, instruction: ''}
       decoding: {engine: auto, dtype: auto}
       recipe: {rank: 8, alpha: 16, learning_rate: 0.001, scheduler: cosine, warmup_ratio: 0.1, epochs: 3, samples_per_step: 2, max_length: 4096, group_by_problem: true}
       seed: 42
-      hra_cap: 192
-      ratios: [0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0]
-      strengths: [High, Mid, Low]
-      budgets: {High: 8, Mid: 25, Low: 120}
-      bfr_budgets: [8, 15, 25, 60, 120]
+      hra_cap: 96
+      ratios: [0.4, 1.0]
+      strengths: [High, Low]
+      budgets: {High: 5, Low: 32}
+      bfr_budgets: [5, 12, 32]
       tokenskip_ratios: [0.5, 0.6, 0.7, 0.8, 0.9, 1.0]
       tokenskip_longest: 500
       tokenskip_scaled_cap: false
@@ -45,15 +45,15 @@ experiment:
         tokenskip_ratios: [0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0]
       plus:
       lengths: auto
-      backbone: {watch: stages/nothing-on-disk, model: HuggingFaceTB/SmolLM2-135M-Instruct, revision: main}
+      backbone: {watch: stages/nothing-on-disk, model: HuggingFaceTB/SmolLM2-360M-Instruct, revision: main}
       dataset:
         watch: stages/nothing-on-disk
         name: synthetic
         train: {synthetic: 400}
-        train_size: 64
-        validation_size: 12
-        test_size: 40
-      cap: 192
+        train_size: 32
+        validation_size: 8
+        test_size: 30
+      cap: 96
   methods:
     prompted: [lc-prompt, truncation]
     trained: [tokenskip]
@@ -64,8 +64,8 @@ experiment:
     runs: [demo]
     each: [0.6]
   seeds:
-    runs: []
-    each: []
+    runs: [demo]
+    each: [1, 2]
   sweeps:
     runs: [demo]
     each: [mild, strong]
@@ -85,4 +85,4 @@ resources:
   launcher: ''
   report_to: []
 
-selected: 'efd22f43c252ccca7e0183176d28cc11'
+selected: '0ae21f3fa3818eaa37ff5508e1e520b0'

@@ -32,7 +32,7 @@ def refusal(*arguments):
 
 def test_selecting_an_experiment_loses_no_edit(params):
     params.write_text(
-        params.read_text().replace("hra_cap: 192", "hra_cap: 99").replace("concurrency: 8", "concurrency: 3")
+        params.read_text().replace("hra_cap: 96", "hra_cap: 99").replace("concurrency: 8", "concurrency: 3")
     )
     select_experiment("demo")
     assert load_params().experiment.runs["demo"].hra_cap == 99
@@ -42,7 +42,7 @@ def test_selecting_an_experiment_loses_no_edit(params):
 
     select_experiment("demo")
     stored = params.with_name("experiments.yaml")
-    stored.write_text(stored.read_text().replace("hra_cap: 192", "hra_cap: 77"))
+    stored.write_text(stored.read_text().replace("hra_cap: 96", "hra_cap: 77"))
     select_experiment("demo")
     assert load_params().experiment.runs["demo"].hra_cap == 77
 
@@ -75,14 +75,14 @@ def test_the_papers_graph_resolves_for_every_target(params, monkeypatch):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("hra_cap: 192", "hra_cap: 192\n      ratio: [1]", "runs.demo: unknown key `ratio`; did you mean `ratios`?"),
-        (" ratios: [0.3,", " ratios: [1.5,", "ratios.0: Input should be less than or equal to 1, not 1.5"),
-        (" ratios: [0.3,", " ratios: [0.4,", "listed twice"),
-        ("budgets: {High: 8,", "budgets: {High: 0,", "a budget is a positive whole number"),
-        ("strengths: [High, Mid", "strengths: [Hi, Mid", "'High', 'Mid'"),
+        ("hra_cap: 96", "hra_cap: 96\n      ratio: [1]", "runs.demo: unknown key `ratio`; did you mean `ratios`?"),
+        (" ratios: [0.4,", " ratios: [1.5,", "ratios.0: Input should be less than or equal to 1, not 1.5"),
+        (" ratios: [0.4,", " ratios: [1.0,", "listed twice"),
+        ("budgets: {High: 5,", "budgets: {High: 0,", "a budget is a positive whole number"),
+        ("strengths: [High, Low", "strengths: [Hi, Low", "'High', 'Mid'"),
         ("model: rules", "model: gpt-4", "needs a key; set OPENAI_API_KEY"),
         ("model: rules", "model: gpt-4, key_variable: sk-secret", "key_variable"),
-        ("model: HuggingFaceTB/SmolLM2-135M-Instruct", "model: .", "DVC must watch it"),
+        ("model: HuggingFaceTB/SmolLM2-360M-Instruct", "model: .", "DVC must watch it"),
         ("train: {synthetic: 400}", "train: {file: mine.csv}", "add `watch: mine.csv`"),
         ("name: demo", "name: *none", "not valid YAML"),
         ("runs: [demo]", "runs: [dmeo]", "ablations.runs names `dmeo`, which is no run; use demo"),

@@ -1,4 +1,4 @@
-"""Word problems for the demo, easy enough for a 135M model to solve a fair share unaided."""
+"""Word problems for the demo, easy enough for a 360M model to solve unaided."""
 
 import random
 

@@ -33,6 +33,7 @@ _FOCUS = ("Original", "TokenSkip", "CtrlCoT", "FS-BoN", PLUS)
 _MARKERS = "osD^v*PXh<>pd"
 _LABELS = {
     "tokens": "Reasoning tokens",
+    "total_tokens": "All tokens",
     "accuracy": "Accuracy (%)",
     "level": "Difficulty level",
     "budget": "Requested budget",
@@ -86,11 +87,11 @@ def spectrum(traces: Mapping[str, Sequence[Trace]]) -> Plot:
     return Plot("Figure 7: the length spectrum", "budget", "tokens", points)
 
 
-def _guides(axes: Axes, original: Point) -> None:
+def _guides(axes: Axes, original: Point, length: str) -> None:
     """Where the two lines cross, a method has halved the length at no cost."""
     style: dict[str, Any] = {"color": _COLOURS["Original"], "linewidth": 0.7, "alpha": 0.6, "zorder": 1}
     axes.axhline(original["accuracy"], linestyle="--", label="Original's accuracy", **style)
-    axes.axvline(original["tokens"] / 2, linestyle=":", label="Half its length", **style)
+    axes.axvline(original[length] / 2, linestyle=":", label="Half its length", **style)
     axes.set_xlim(left=0)
 
 
@@ -112,7 +113,7 @@ def _panel(axes: Axes, plot: Plot, points: list[Point]) -> None:
             low, high = ([point[f"accuracy_{side}"] for point in series[name]] for side in ("low", "high"))
             axes.vlines(x, low, high, color=line.get_color(), alpha=0.3, linewidth=1)
     if plot.y == "accuracy" and "Original" in series:
-        _guides(axes, series["Original"][0])
+        _guides(axes, series["Original"][0], plot.x)
     if plot.x == "budget":
         axes.axline((0, 0), slope=1, color="#999999", linestyle="--", label="As requested")
     if plot.x == "level":
