@@ -1,0 +1,91 @@
+"""Trials towards the study's ctrlcot-plus, on the validation rows. Usage: trials.py NAME..."""
+
+import re
+import sys
+from collections.abc import Callable
+from functools import cache, partial
+
+import study
+
+from ctrlcot import task
+from ctrlcot.config import PAPERS_TASK, Resources, Task
+from ctrlcot.engines.generator import Generator
+from ctrlcot.grading.grader import grade
+from ctrlcot.methods import concise_examples
+from ctrlcot.methods.kit.limits import write_within
+from ctrlcot.methods.kit.traces import Job, sound, usable, write
+from ctrlcot.store.cache import Cache, cache_root
+from ctrlcot.store.records import NO_STRENGTH, Example, Trace
+from ctrlcot.task import Problem, Prompt
+from ctrlcot.training.adapters import train_adapter
+
+RUN = study.RUN
+SHORT_ANSWER = Task(answer_format="Answer: {answer}")
+SAMPLE_CAP = 256
+_SENTENCE_END = re.compile(r"(?<=[.!?]) +(?=[A-Z])|\n+")
+
+
+def after_examples(question: str) -> Prompt:
+    return concise_examples.prompt(question, PAPERS_TASK)
+
+
+def without_restatement(trace: Trace) -> str:
+    """The reasoning as far as its last equation, if that gives the answer. What follows only says it again."""
+    text = trace.reasoning
+    ending = _SENTENCE_END.search(text, text.rfind("=") + 1) if "=" in text else None
+    if ending and grade([trace.gold], [text[text.rfind("=") : ending.start()]])[0].correct:
+        return text[: ending.start()]
+    return text
+
+
+@cache
+def backbone() -> Generator:
+    return study.model()
+
+
+def samples() -> list[Trace]:
+    def written(problems: list[Problem]) -> list[Trace]:
+        jobs = [Job(p, NO_STRENGTH, after_examples(p.question), SAMPLE_CAP) for p in problems]
+        return write(backbone(), "Concise examples", jobs)
+
+    return study.stored("concise-examples", "train", written)
+
+
+@cache
+def distilled() -> Generator:
+    """The backbone, trained on its own sound traces after the concise examples."""
+    examples = [
+        Example(t.id, task.plain(t.question), SHORT_ANSWER.answer_line.target(without_restatement(t), t.gold))
+        for t in sound(usable(samples()))
+    ]
+    trained = train_adapter(
+        study.chat(SHORT_ANSWER), examples, RUN.recipe, RUN.decoding.dtype, RUN.seed, Resources(), Cache(cache_root()),
+        "Training",
+    )  # fmt: skip
+    return study.model(trained.adapter, SHORT_ANSWER)
+
+
+def validate(
+    method: str, model: Callable[[], Generator], prompt: Callable[[str], Prompt], limit: int | None = None
+) -> None:
+    def written(problems: list[Problem]) -> list[Trace]:
+        jobs = [Job(p, NO_STRENGTH, prompt(p.question), RUN.cap, limit) for p in problems]
+        return write_within(model(), method, jobs, [limit] * len(jobs)) if limit else write(model(), method, jobs)
+
+    name = "-".join([*method.lower().split(), *([str(limit)] if limit else [])])
+    study.stored(name, "validation", written)
+
+
+TRIALS: dict[str, list[Callable[[], object]]] = {
+    "original": [partial(validate, "Original", backbone, task.plain)],
+    "concise-examples": [partial(validate, "Concise examples", backbone, after_examples)],
+    "samples": [samples],
+    "distilled": [partial(validate, "Distilled", distilled, task.plain, limit) for limit in (None, 160, 120)],
+}
+
+if __name__ == "__main__":
+    if not sys.argv[1:] or set(sys.argv[1:]) - set(TRIALS):
+        raise SystemExit(f"name one or more of: {', '.join(TRIALS)}")
+    for name in sys.argv[1:]:
+        for step in TRIALS[name]:
+            step()
