@@ -1,0 +1,64 @@
+"""The scripts of the GSM8K study, and its committed outputs."""
+
+import json
+from importlib import import_module
+
+import pytest
+
+from ctrlcot import task
+from ctrlcot.store.records import Trace
+from tests.conftest import ROOT, read_jsonl, write_jsonl
+
+STUDY = ROOT / "results/gsm8k-olmo"
+
+
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.syspath_prepend(STUDY)
+    return import_module
+
+
+@pytest.fixture
+def with_data(script, real_data, monkeypatch):
+    monkeypatch.setenv("CTRLCOT_DATA_DIR", str(real_data))
+    return script
+
+
+@pytest.mark.parametrize(
+    ("kept", "dropped"),
+    [
+        ("In all, 2 * 6.0 = 12 eggs.", " So she has 12 eggs."),
+        ("x = 12", "\n\nThus, x is \\boxed{12}."),
+        ("It takes 23 / 2 = 11.5 days. So she needs 12.", ""),
+        ("She has twelve. That is 12.", ""),
+        ("3 + 9 = 12 cakes.\nEach has 1 * 1 = 1 plum. So 12 plums.", ""),
+    ],
+)
+def test_only_what_repeats_the_last_equations_answer_is_dropped(script, kept, dropped):
+    trace = Trace("train-1", "How many?", "12", None, "", "", task.target(kept + dropped, "12"), 0, 0, "end")
+    assert script("trials").without_restatement(trace) == kept
+
+
+def test_outputs_are_kept_without_questions_and_never_from_the_rows_that_are_held_back():
+    files = sorted(STUDY.glob("validation/*.jsonl"))
+    assert files
+    for file in files:
+        rows = read_jsonl(file)
+        assert [row["index"] for row in rows] == list(range(600, 800))
+        assert {key for row in rows for key in row} == {"index", "method", "asked", "output", "stop", "answer_format"}
+
+
+def test_an_index_is_the_row_of_the_data_sets_file(with_data, real_data):
+    rows = (real_data / "gsm8k/test.jsonl").read_text().splitlines()
+    traces = with_data("study").load(STUDY / "validation/original.jsonl", "validation")
+    assert [trace.question for trace in traces] == [json.loads(row)["question"].strip() for row in rows[600:800]]
+
+
+def test_the_committed_table_follows_from_the_committed_outputs(with_data, tmp_path):
+    assert with_data("table").report("validation", tmp_path) == (STUDY / "validation/table.md").read_text()
+
+
+def test_a_file_that_lacks_a_problem_is_refused(with_data, tmp_path):
+    short = write_jsonl(tmp_path / "short.jsonl", read_jsonl(STUDY / "validation/original.jsonl")[1:])
+    with pytest.raises(SystemExit, match="exactly the 200 validation problems"):
+        with_data("study").load(short, "validation")
