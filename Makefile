@@ -25,7 +25,7 @@ export DVC_NO_ANALYTICS := 1
 .DEFAULT_GOAL := help
 # One DVC at a time. With -j, it is the stages that run side by side.
 .NOTPARALLEL:
-.PHONY: help setup select train $(TABLES) figures report all test lint pytest test-paper test-gpu test-vllm test-llama-cpp test-image test-slurm chaos bench bench-gpu lock docker-table1
+.PHONY: help setup select train train_plus $(TABLES) figures report all test lint pytest test-paper test-gpu test-vllm test-llama-cpp test-image test-slurm chaos bench bench-gpu lock docker-table1
 
 # Before make 4.2, -j may be joined to other flags, and then only the jobserver shows it.
 repro = $(if $(filter -j% --jobserver%,$(MAKEFLAGS)),$(call side_by_side,$(1)),@$(CTRLCOT) repro $(1))
@@ -38,8 +38,11 @@ help: ## List the targets
 
 setup: $(INSTALLED) ## Install everything into .venv, from the locks
 
-train: select ## Only the reasoners to ship, with no baselines or tests
+train: select ## Only CtrlCoT's reasoners, with no baselines or tests
 	$(call repro,train_bfr)
+
+train_plus: select ## Only ctrlcot-plus's reasoner
+	$(call repro,'train@*-plus')
 
 table1: ## Table 1: CtrlCoT against the baselines
 table2: ## Table 2: the ablations
@@ -49,7 +52,7 @@ table7: ## Table 7: milder compression
 table8: ## Table 8: stronger compression
 seeds_table: ## Mean and spread, over the experiment's seeds
 transfer_table: ## Results on the data sets' other tests
-plus_table: ## Table 1 with the rows of ctrlcot-plus and the controls
+plus_table: ## Table 1 with the rows of the controls
 diagnostics: ## Budget fit, filter yields, what the pruner keeps, and CoT recovery
 
 $(TABLES): select

@@ -262,7 +262,7 @@ stages:
       *your_methods, *methods, *lab, *engines, *grading, *pruning, *training, *harness, *requirements, *init, *config, *console, *task,
       *store, *model]
     params: [*recipe, *seed, *decoding, *cap, *ratios, *strengths, *budgets, *bfr_budgets, *tokenskip_ratios, *tokenskip_longest, *tokenskip_scaled_cap,
-      *llmlingua, *lengths, *options, *hra_cap, "experiment.runs.${item.run}.plus"]
+      *llmlingua, *lengths, *options]
     outs: ["artifacts/controls/${item.run}/${item.each}": *kept]
 
   spectrum:

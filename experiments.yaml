@@ -66,6 +66,8 @@ catalogue:
     fast: &fast-recipe {<<: *paper-recipe, group_by_problem: true}
     # A few hundred samples give too few steps for Table 5's learning rate and batch to teach anything.
     small: &small-recipe {<<: *fast-recipe, learning_rate: 1.0e-3, samples_per_step: 2}
+    # What ctrlcot-plus changes in a run's recipe, as in `options: {plus_recipe: *plus-recipe}`
+    plus: &plus-recipe {learning_rate: 3.0e-4, epochs: 1, samples_per_step: 4, group_by_problem: true}
 
   ratio_sets:
     paper: &paper-ratios [0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0]
@@ -75,8 +77,6 @@ catalogue:
   teachers:
     openai: &openai {model: gpt-5.5-2026-04-23}  # The paper's GPT-4 has been shut down.
     rules: &rules {model: rules, keep: 0.25}
-
-  plus: &plus {formula_safe: true, check_steps: true, answer_blind: false, best_of: 1, working: true, countdown: true}
 
   task: &task {thinking: null, grader: null}  # The paper's prompts. docs/tasks.md has the other keys.
   decoding: &decoding {engine: auto, dtype: auto}
@@ -100,7 +100,6 @@ catalogue:
       # What follows is not part of Table 1.
       mild: &mild {strengths: [Low-, Low--], budgets: auto}
       strong: {strengths: [High+++, High++, High+], budgets: auto, tokenskip_ratios: *wide-ratios}
-      plus: null
       lengths: auto
     gsm8k: &gsm8k-run {<<: *run, dataset: *gsm8k, cap: 512}
     math: &math-run {<<: *run, dataset: *math, cap: 1024, tokenskip_scaled_cap: true}
@@ -185,7 +184,7 @@ experiments:
         <<: *small-run
         backbone: *olmo2-1b
         dataset: *gsm8k-slice
-        recipe: {<<: *small-recipe, learning_rate: 3.0e-4, epochs: 1, samples_per_step: 4}
+        recipe: {<<: [*plus-recipe, *paper-recipe]}
         cap: 512
         hra_cap: 512
         ratios: [0.4, 0.6, 0.8, 1.0]
@@ -214,7 +213,7 @@ experiments:
         <<: *small-run
         backbone: *olmo2-1b
         dataset: *gsm8k-study
-        recipe: {<<: *small-recipe, learning_rate: 3.0e-4, epochs: 1, samples_per_step: 4}
+        recipe: {<<: [*plus-recipe, *paper-recipe]}
         cap: 512
         hra_cap: 512
 
@@ -241,10 +240,10 @@ experiments:
         budgets: {High++: auto}
         lengths: {High+++: auto, High++: auto}
         bfr_budgets: [15, 40, 80, 150]
-        plus: *plus
+    methods: {prompted: [lc-prompt, truncation], trained: [tokenskip, plus]}
     ablations: {runs: [study], each: *parts}
     sweeps: {runs: [study], each: *both}
-    controls: {runs: [study], each: [plus, original-limited, chain-of-draft, tokenskip-matched, hra-alone]}
+    controls: {runs: [study], each: [original-limited, chain-of-draft, tokenskip-matched, hra-alone]}
 
   paper-7b: &paper-7b
     <<: *table1

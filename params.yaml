@@ -43,7 +43,6 @@ experiment:
         strengths: [High+++, High++, High+]
         budgets: auto
         tokenskip_ratios: [0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0]
-      plus:
       lengths: auto
       backbone: {watch: stages/nothing-on-disk, model: HuggingFaceTB/SmolLM2-360M-Instruct, revision: main}
       dataset:
@@ -85,4 +84,4 @@ resources:
   launcher: ''
   report_to: []
 
-selected: '0ae21f3fa3818eaa37ff5508e1e520b0'
+selected: 'd14fedce86f7ecfdb5a63dc56c83b76d'

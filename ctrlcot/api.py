@@ -21,7 +21,7 @@ from ctrlcot.model.pinning import trained
 from ctrlcot.pruning import pruner
 from ctrlcot.store.cache import Cache
 from ctrlcot.store.files import read_json
-from ctrlcot.store.project import ARTIFACTS, CALIBRATION, EXPORT_FORMAT, EXPORT_NOTE, LPD, made, reasoner_folder
+from ctrlcot.store.project import ARTIFACTS, EXPORT_FORMAT, EXPORT_NOTE, LPD, made, plus_calibration, reasoner_folder
 from ctrlcot.store.records import NO_STRENGTH
 from ctrlcot.task import Problem
 
@@ -97,9 +97,7 @@ class Reasoner:
             kinds = {"bcr": "plus"} if plus else {"bcr": "bcr", "bfr": "bfr"}
             chat, params = trained(run, root, current=list(kinds.values()))
             adapters = {kind: root / reasoner_folder(run, own) / "adapter" for kind, own in kinds.items()}
-            if plus:
-                remedy = "list `plus` under controls, and run `make plus_table`"
-                stored = read_json(made(root / reasoner_folder(run, "plus") / CALIBRATION, remedy))
+            stored = read_json(plus_calibration(run, root)) if plus else None
             settings, cap = (
                 params.get(f"experiment.runs.{run}.decoding", {}),
                 params.get(f"experiment.runs.{run}.cap", 0),
@@ -138,18 +136,20 @@ class Reasoner:
         """With a budget, the Budget-Controlled Reasoner answers. Without one, the Budget-Free Reasoner does.
 
         No solution reasons past the budget, unless `limit` is False. A model that was not trained to
-        follow a budget is not told of it, and only meets the limit.
+        follow a budget is not told of it, and only meets the limit. With no budget, ctrlcot-plus is told of its
+        highest ceiling, and is not held to it.
         """
         if (budget := self.budget if budget is None else budget) is not None and budget < 1:
             raise UserError(f"a budget must be at least 1, not {budget}")
-        kind = "bcr" if budget and "bcr" in self._adapters else "bfr"
+        told = budget or (self._calibration.default if self._calibration else None)
+        kind = "bcr" if told and "bcr" in self._adapters else "bfr"
         if kind not in self._adapters:
             raise UserError("this is a Budget-Controlled Reasoner; give a budget")
         if budget and kind == "bfr" and not limit:
             raise UserError("this model was not trained to follow a budget, so only the limit can hold it to one")
         budgeted = self._calibration.prompt if self._calibration else task.with_budget
         asked = [
-            budgeted(text, budget) if budget and kind == "bcr" else task.plain(text)
+            budgeted(text, told) if told and kind == "bcr" else task.plain(text)
             for text in _many("questions", questions)
         ]
         cap = self._capped(max_new_tokens, budget or 0)

@@ -226,17 +226,6 @@ class Sweep(Section):
     tokenskip_ratios: Ratios | None = None
 
 
-class Switches(Section):
-    """What ctrlcot-plus does differently in training. With all of them off, it is the paper's method."""
-
-    formula_safe: bool = False
-    check_steps: bool = False
-    answer_blind: bool = False
-    best_of: PositiveInt = 1
-    working: bool = False
-    countdown: bool = False
-
-
 class Run(Section):
     """One backbone on one data set."""
 
@@ -258,9 +247,8 @@ class Run(Section):
     llmlingua: LlmLingua
     mild: Sweep
     strong: Sweep
-    plus: Switches | None
     lengths: Budgets
-    options: dict[str, Any]  # for the user's own methods
+    options: dict[str, Any]  # for methods that have settings of their own
 
     @model_validator(mode="after")
     def _servable(self) -> Self:
@@ -337,7 +325,6 @@ class Experiment(Section):
             lacking += [
                 f"`{test}` in other_tests" for test in self.transfer.of(name) if test not in run.dataset.other_tests
             ]
-            lacking += ["switches under `plus`"] * ("plus" in self.controls.of(name) and not run.plus)
             if lacking:
                 raise ValueError(f"the run `{name}` is listed for a study that needs {lacking[0]}; give it that")
         return self

@@ -57,8 +57,8 @@ def plain(question: str, tag: str = "") -> Prompt:
     return Prompt(f"{INSTRUCTION}\n{question}", tag)
 
 
-def tier(problem: Problem, name: str, blind: bool = False, mathematical: bool = True) -> Prompt:
-    """π_t of Eq. 2, which shows the answer unless it is `blind`, or π_u of Eq. 3, which shows the reference trace.
+def tier(problem: Problem, name: str, mathematical: bool = True) -> Prompt:
+    """π_t of Eq. 2, which shows the answer, or π_u of Eq. 3, which shows the reference trace.
 
     Thinking is off, since a model would think about these requirements, and about the answer that it was shown.
     """
@@ -67,8 +67,8 @@ def tier(problem: Problem, name: str, blind: bool = False, mathematical: bool = 
         task = f"a reasoning text related to a {kind}. You need to rephrase the text"
         shown = f"\nThe text: {problem.reference}"
     else:
-        given, shown = ("", "") if blind else (" and its correct answer", f"\nThe correct answer: {problem.gold}")
-        task = f"a {kind}{given}. You need to output the correct reasoning process"
+        task = f"a {kind} and its correct answer. You need to output the correct reasoning process"
+        shown = f"\nThe correct answer: {problem.gold}"
     return Prompt(
         f"You are {expert}. Now I will present you with {task} according to the requirements. "
         f"{_TIER_STYLE[name]}Don't output any other text.\n"
@@ -88,8 +88,13 @@ def with_budget(question: str, budget: int) -> Prompt:
 
 
 def with_lines(question: str, lines: int) -> Prompt:
-    """The prompt of a ctrlcot-plus reasoner that counts down."""
+    """The prompt of a stored reasoner that counts its lines down."""
     return plain(question, f"\nPlease answer using exactly {lines} lines for the reasoning.")
+
+
+def with_ceiling(question: str, tokens: int) -> Prompt:
+    """ctrlcot-plus's prompt."""
+    return plain(question, f"\nUse at most {tokens} tokens.")
 
 
 def lc_prompt(question: str, ratio: float) -> Prompt:

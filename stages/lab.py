@@ -74,6 +74,11 @@ class Lab:
         """The backbone with the adapter of an earlier stage."""
         return self._open(self.stage.input(stage, name))
 
+    def as_in_table1(self, name: str) -> Generator:
+        """A trained method's model. Its samples become this lab's."""
+        self._examples = records.load(self.stage.input("answer", f"{name}/examples.jsonl"), Example)
+        return self.adapted("answer", f"{name}/adapter")
+
     def _open(self, adapter: Path | None, longest: int | None = None) -> Generator:
         stage = self.stage
         opened = Generator.open(
@@ -101,14 +106,12 @@ class Lab:
     def trained_as(self, method: Any, examples: Sequence[Example]) -> Generator:
         return method.train(self, examples) if hasattr(method, "train") else self.train(examples)
 
-    def prune(
-        self, texts: Sequence[str], ratios: Sequence[float], stock: bool = False, formula_safe: bool = False
-    ) -> list[list[str]]:
+    def prune(self, texts: Sequence[str], ratios: Sequence[float], stock: bool = False) -> list[list[str]]:
         from ctrlcot.pruning.pruner import Pruner
 
         stage = self.stage
         model = stage.model("stock_pruner", LPD) if stock else Model(str(stage.input("train_pruner", "model", LPD)))
-        return Pruner(model, stage.cache, formula_safe).prune(texts, ratios, self._chat)
+        return Pruner(model, stage.cache).prune(texts, ratios, self._chat)
 
     def llmlingua(self, jobs: list[tuple[str, float]]) -> list[str]:
         from ctrlcot.pruning.stock import compress

@@ -2,7 +2,7 @@
 
 from ctrlcot.methods.kit.traces import graded
 from ctrlcot.store.files import read_json
-from ctrlcot.store.records import Trace
+from ctrlcot.store.records import PLUS, Trace
 from stages.harness.stage import Stage
 from stages.lab import Lab, method
 
@@ -17,17 +17,22 @@ def train(stage: Stage) -> None:
 
 
 def answer(stage: Stage) -> None:
-    """A trained method's adapter is stored beside its outputs, for the studies that use it again."""
+    """A trained method's adapter and samples are stored beside its outputs, for the studies that use them again."""
     lab, own = Lab(stage), method(stage.each)
+    tried: list[Trace] = []
 
     def outputs() -> list[Trace]:
         if hasattr(own, "examples"):
             lab.save_adapter(model := lab.adapted("train", f"{stage.each}/adapter"))
+            stage.save("examples.jsonl", lab.examples())
         else:
             model = lab.backbone()
+        if stage.each == "plus":  # It can be exported, so the recommendation weighs it.
+            tried.extend(trace for trace in own.answer(Lab(stage, "validation"), model) if trace.method == PLUS)
         return own.answer(lab, model)
 
     stage.save_rows({stage.each: outputs})
+    stage.save("validation.jsonl", tried)
 
 
 def grade(stage: Stage) -> None:
@@ -40,6 +45,6 @@ def grade(stage: Stage) -> None:
     reasons = [read_json(stage.input(name, f"{own}missing.json")) for name, own in sources]
     stage.save_rows({"": lambda: graded(traces)}, {name: why for own in reasons for name, why in own.items()})
     tried = [
-        trace for name in ("own_traces", "eval_bcr", "eval_bfr") for trace in stage.traces(name, "validation.jsonl")
+        trace for name, own in [("own_traces", ""), *sources] for trace in stage.traces(name, f"{own}validation.jsonl")
     ]
     stage.save("validation.jsonl", graded(tried + stage.traces("own_traces", "thinking_off.jsonl")))

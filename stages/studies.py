@@ -37,7 +37,7 @@ def _as_trained(lab: Lab, name: str) -> list[Trace]:
     own = method(name)
     if reason := read_json(lab.stage.input("answer", f"{name}/missing.json")).get(name):
         raise NoSamples(reason)
-    return own.answer(lab, lab.adapted("answer", f"{name}/adapter") if hasattr(own, "examples") else lab.backbone())
+    return own.answer(lab, lab.as_in_table1(name) if hasattr(own, "examples") else lab.backbone())
 
 
 def _table1(lab: Lab) -> Rows:

@@ -150,7 +150,7 @@ def transfer_table(stage: Stage) -> None:
 
 
 def plus_table(stage: Stage) -> None:
-    """Table 1's rows with those of ctrlcot-plus and the controls, and their figure."""
+    """Table 1's rows with those of the controls, and their figure."""
     from ctrlcot.report import figures
 
     experiment, scores = stage.experiment, {}
@@ -158,7 +158,6 @@ def plus_table(stage: Stage) -> None:
         controls = [trace for name in experiment.controls.of(run) for trace in rows(stage, "controls", run, name)]
         scores[run] = scored(stage, rows(stage, "grade", run) + controls)
     table = tables.results("Beyond the paper: ctrlcot-plus and the controls", None, experiment, scores)
-    table.notes.append(tables.LIMIT_NOTE)
     publish(stage, [table, tables.against_tokenskip(scores)], scores)
     folder = stage.export(Path("report/plus"))
     folder.mkdir()

@@ -186,7 +186,6 @@ def test_calibration_inverts_the_length_curve_within_the_grid_and_says_what_lies
     calibration.report(lengths)
     said = capsys.readouterr().err
     assert re.findall(r"(\w+): no budget gave", said) == ["short", "long"] and "10 to 40 gave 20 to 80 tokens" in said
-    assert [tag for tag, _ in calibration.refined(reasoner, A, [lengths["between"]], 200).curve] == [10, 20, 25, 40]
 
 
 def test_truncation_cuts_original_at_the_scaled_cap(scripted):
@@ -280,6 +279,8 @@ def test_fs_bon_trains_on_the_shortest_correct_sample_of_either_kind_under_the_p
     lab = SimpleNamespace(backbone=lambda: backbone, params=params, problems={"a": A[:1], "b": B[:1]}.get)
     first, second = fs_bon.examples(lab)
     assert backbone.work["rows_generated"] == 12
-    assert (first.prompt, first.target) == (task.plain("Problem 1?"), trace(42, 1))
-    assert (second.prompt, second.target) == (task.plain("Problem 4?"), trace(85, 4))
+    assert (first.prompt, first.target) == (task.plain("Problem 1?"), trace(45, 1))
+    assert (second.prompt, second.target) == (task.plain("Problem 4?"), trace(82, 4))
+    whole = sum(len(backbone.chat.target_ids(trace(n - 40 * (n > 84), 1))) for n in range(79, 91))
+    assert backbone.work["tokens_generated"] < whole - 3 * 30  # The first problem's plain samples were stopped.
     assert not any(false_steps(steps) for _, steps, _ in concise_examples.EXAMPLES)

@@ -1,8 +1,9 @@
-"""The parts of ctrlcot-plus: the hard limit, the countdown, sound traces and formula-safe pruning."""
+"""The parts of ctrlcot-plus: tidy traces, ceilings, the hard limit, sound traces and formula-safe pruning."""
 
 import random
 import re
 from dataclasses import asdict, replace
+from fractions import Fraction
 from statistics import fmean
 from types import SimpleNamespace
 
@@ -11,21 +12,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ctrlcot import task
-from ctrlcot.config import Resources, Switches
+from ctrlcot.config import Resources
 from ctrlcot.engines.base import Setup
 from ctrlcot.engines.generator import Generator
 from ctrlcot.grading.steps import false_steps
 from ctrlcot.methods import plus
 from ctrlcot.methods.kit.calibration import Calibration
+from ctrlcot.methods.kit.ceilings import ladder, taught, under_ceilings
 from ctrlcot.methods.kit.limits import write_within
-from ctrlcot.methods.kit.traces import Job, graded, sound, write
-from ctrlcot.methods.paper import hra
-from ctrlcot.methods.plus import counted_down, trained_range, workings
+from ctrlcot.methods.kit.tidy import tidied, workings
+from ctrlcot.methods.kit.traces import Job
 from ctrlcot.model.chat import Chat
 from ctrlcot.model.models import Model
 from ctrlcot.pruning.formulas import cut_whole
 from ctrlcot.pruning.words import NUMBER, words
-from ctrlcot.store.records import Trace
+from ctrlcot.store.records import Example, Trace
 from ctrlcot.task import Problem
 from tests.conftest import SMOL, read_jsonl
 
@@ -155,88 +156,109 @@ def written(output):
     return Trace("p", "How many?", "58", None, "", "", output, 9, 9, "end", correct=True)
 
 
-def test_a_countdown_numbers_the_lines_left_and_never_enters_a_formula():
-    sample = counted_down(written(task.target("First:\r\n\n  \\[\n50 + 8\n\\]\n \nSo 58.", "58")))
-    assert sample.prompt == task.with_lines("How many?", 3)
-    assert sample.target == task.target("[3] First:\n[2] \\[\n50 + 8\n\\]\n[1] So 58.\n[0]", "58")
-    assert trained_range([sample, counted_down(written("so\n" * 11))]) == [1, 2, 4, 8, 11]
-    assert trained_range([counted_down(written("so\n" * 4))]) == [1, 2, 4]
+def forms(reasoning):
+    traces = [written(task.target(reasoning, "58"))]
+    return [*(texts := tidied(traces)), *workings(traces, texts)]
 
 
-@given(
-    st.lists(st.sampled_from(["so", " ", "\n", "1 + 2", r"\[", r"\]", "$", "{", "}", "日"]), max_size=30).map("".join)
-)
-def test_a_countdown_loses_no_text_and_runs_from_the_number_asked_for_to_zero(text):
-    sample = counted_down(written(text))
-    parts = re.split(r"(?m)^\[(\d+)\]", task.reasoning(sample.target))
-    marks = [int(mark) for mark in parts[1::2]]
-    assert sample.prompt == task.with_lines("How many?", marks[0]) and marks == [*range(marks[0], -1, -1)]
-    assert "".join(parts[::2]).split() == text.split()
+@pytest.mark.parametrize(
+    ("reasoning", "tidy", "working"),
+    [
+        (
+            "First, he has 25 * 2 = 50 pens.\nSo, in all he has 50 + 8 = 58 red pens. Thus, he has 58.",
+            "He has 25*2=50 pens.\nIn all he has 50+8=58 red pens.", "25*2=50 pens\n50+8=58 red pens",
+        ),
+        ("It is $50.00 + $8.00 = $58.00, and no more.", "It is $50+$8=$58, and no more.", "$50+$8=$58"),
+        ("Then, x = 58\n\nThus, x is \\boxed{58}.", "Then, x = 58", "x = 58"),
+        ("It takes 29 / 1/2 = 58 days.", "It takes 29 / 1/2=58 days.", "29 / 1/2=58 days"),
+        # In these the last equation does not give the answer, so what follows it is a step.
+        ("It takes 115 / 2 = 57.5 days. So she needs 58.", "It takes 115/2=57.5 days. So she needs 58.", ""),
+        ("50 + 8 = 58 cakes.\nEach has 1 * 1 = 1 plum. So 58.", "50+8=58 cakes.\nEach has 1*1=1 plum. So 58.", ""),
+        ("From 3 - 5 pm. That is 58.", "From 3 - 5 pm. That is 58.", ""),
+        ("He has 50 (old) + 8 (his wife's) = 58.", "He has 50 (old) + 8 (his wife's)=58.", ""),
+    ],
+)  # fmt: skip
+def test_a_tidy_trace_keeps_every_step_and_its_working_the_equations(reasoning, tidy, working):
+    assert forms(reasoning) == [tidy, working]
 
 
-def test_calibration_mixes_two_numbers_of_lines_to_reach_a_length_between_them(backbone):
-    def script(prompt, _):
-        return task.target("z" * 5 * int(re.search(r"exactly (\d+) lines", prompt)[1]) ** 2, "58")
+def test_a_thinking_models_forms_are_made_from_its_thinking():
+    traces = [replace(written("It is 58."), thinking="Hmm.\n50 + 8 = 58")]
+    assert workings(traces, tidied(traces)) == ["50+8=58"]
 
-    reasoner, problems = scripted(backbone("qwen2"), script), [Problem("", "Q" + " and" * n, "58") for n in range(20)]
-    calibration = Calibration("lines").measured(reasoner, [PROBLEM], [1, 2, 4], 500)
-    calibration = Calibration.read(asdict(calibration.refined(reasoner, [PROBLEM], [28], 500)))
-    jobs = [Job(problem, "", calibration.prompt(problem.question, 28), 500) for problem in problems]
-    lengths = [trace.tokens for trace in write(reasoner, "", jobs)]
-    assert set(lengths) == {20, 45} and fmean(lengths) == pytest.approx(28, rel=0.05)
-    assert [calibration.prompt("Q", length) for length in (1, 999)] == [task.with_lines("Q", n) for n in (1, 4)]
+
+@given(st.lists(st.sampled_from([" + ", " - ", " * ", " / ", "/"]), min_size=1, max_size=4), st.data())
+def test_tidying_changes_no_value(signs, data):
+    def value(text):  # A fraction with no spaces in it is one number, if there are spaces around it.
+        grouped = re.sub(r"\d+(?:/\d+)+", r"(\g<0>)", text) if " / " in text else text
+        return eval(re.sub(r"\d+", r"F(\g<0>)", grouped), {"F": Fraction})
+
+    text = "6" + "".join(sign + str(data.draw(st.integers(1, 9))) for sign in signs)
+    tidy, _ = forms(f"{text} = 7")
+    assert value(tidy.partition("=")[0]) == value(text)
+
+
+def test_real_traces_keep_their_arithmetic_and_get_shorter(real_data):
+    rows = read_jsonl(real_data / "gsm8k/train.jsonl")[:300]
+    parts = [re.sub("<<.*?>>", "", row["answer"]).split("\n#### ") for row in rows]
+    traces = [replace(written(task.target(text, gold)), gold=gold) for text, gold in parts]
+    texts = tidied(traces)
+    for trace, text in zip(traces, texts, strict=True):
+        assert text.count("=") == trace.output.count("=") and len(text) <= len(trace.reasoning)
+        assert len(false_steps(text)) <= len(false_steps(trace.reasoning))
+    assert fmean(map(bool, workings(traces, texts))) > 0.8
+
+
+@given(st.lists(st.lists(st.integers(0, 400), min_size=1, max_size=3), min_size=1, max_size=5), st.integers(0, 9))
+def test_each_sample_is_the_fullest_form_that_fits_its_ceiling(lengths, seed):
+    traces = [replace(written(""), id=str(number)) for number in range(len(lengths))]
+    texts = [["z" * length for length in own] for own in lengths]
+    samples = under_ceilings(traces, texts, SimpleNamespace(count=len), seed)
+    for sample in samples:
+        rung, own = taught([sample]).default, lengths[int(sample.id)]
+        assert rung in ladder(400) and sample.prompt == task.with_ceiling("How many?", rung)
+        assert len(task.reasoning(sample.target)) == max(length for length in own if length <= rung)
+    longest = {sample.id: len(task.reasoning(sample.target)) for sample in samples}
+    assert list(longest.values()) == list(map(max, lengths))
+
+
+def test_a_budget_is_rounded_down_to_a_ceiling_that_was_taught():
+    samples = [Example("", task.with_ceiling("Are there 12?", rung), "") for rung in (96, 24, 32, 96)]
+    ceilings = Calibration.read(asdict(taught(samples)))
+    asked = [ceilings.prompt("Q", budget) for budget in (1, 31, 32, 95, 96, 5000)]
+    assert asked == [task.with_ceiling("Q", rung) for rung in (24, 24, 32, 32, 96, 96)] and ceilings.default == 96
+
+
+def test_a_stored_countdown_mixes_two_numbers_of_lines_to_reach_a_length_between_them():
+    stored = Calibration.read({"unit": "lines", "curve": [[1, 5.0], [2, 20.0], [3, 45.0], [4, 80.0]]})
+    tags = [stored.prompt("Q" + " and" * words, 28).tag for words in range(10)]
+    assert sorted(tags) == [task.with_lines("", lines).tag for lines in [2] * 7 + [3] * 3]
+    assert [stored.prompt("Q", length) for length in (1, 999)] == [task.with_lines("Q", n) for n in (1, 4)]
 
 
 def test_a_stored_curve_without_a_unit_counts_tokens():
     assert Calibration.read([[10, 20.0], [40, 80.0]]).prompt("Q", 50) == task.with_budget("Q", 25)
 
 
-def test_the_working_is_the_equations_up_to_the_answer_and_a_stated_answer_has_none(backbone):
-    derived = "Step 1: Add.\nSum = pens + caps\nSum = 50 + 8\nSum = 50 + 8\n\nSum = 58 pens\nCheck: 58 - 8 = 50"
-    by_chance = "He has 29 * 2 = 58.\nShe has 116 - 58 = 58."
-    traces = [written(text) for text in ("50 - 8 = 42\nThe answer is 58.", derived, "58", by_chance)]
-    found = workings(traces, backbone("qwen2"))
-    assert [trace.output for trace in found] == ["Sum = 50 + 8\nSum = 58 pens", by_chance]
+def test_the_pool_has_each_problems_shortest_sound_trace_in_both_forms(backbone):
+    long = "He counts each of his pens with the greatest care, and then he counts them again: 50 + 8 = 58."
+    given = [("6 * 9 = 58", 5, True), ("2 + 2 = 4", 5, False), (long + " Yes.", 31, True), (long, 30, True)]
+    traces = [replace(written(text), total_tokens=tokens, correct=correct) for text, tokens, correct in given]
+    pool = plus.pool(traces, backbone("qwen2"), 0)
+    assert [task.reasoning(sample.target) for sample in pool] == ["50+8=58", long.replace("50 + 8 = ", "50+8=")]
 
 
-def test_a_working_and_its_countdown_are_made_from_the_thinking(backbone):
-    (working,) = workings([replace(written("It is 58."), thinking="Hmm.\n50 + 8 = 58")], backbone("qwen2"))
-    assert counted_down(working).target == task.target("[1] 50 + 8 = 58\n[0]", "58")
-
-
-def test_the_pool_takes_workings_from_both_halves_and_whole_traces_from_d_b_alone(backbone):
-    traces = {
-        "hra": [replace(written("Add.\n50 + 8 = 58"), id="a"), written("Double.\n29 * 2 = 58")],
-        "dag": [written("6 * 9 = 58"), replace(written("2 + 2 = 4"), correct=False)],
-    }
-
-    def pooled(**switches):
-        lab = SimpleNamespace(vocabulary=backbone("qwen2"), problems={"b": [PROBLEM]}.get)
-        pool = plus.pooled(lab, traces["hra"] + traces["dag"], Switches(**switches))
-        return [task.reasoning(sample.target) for sample in pool]
-
-    assert pooled() == ["Double.\n29 * 2 = 58", "6 * 9 = 58"]
-    assert pooled(check_steps=True, working=True) == ["Double.\n29 * 2 = 58", "50 + 8 = 58", "29 * 2 = 58"]
-    assert pooled(countdown=True) == ["[2] Double.\n[1] 29 * 2 = 58\n[0]", "[1] 6 * 9 = 58\n[0]"]
-
-
-def test_blind_hra_never_shows_the_answer_and_keeps_the_shortest_sound_sample(backbone):
-    shown, samples = [], iter(["6 * 9 = 58", "So 57", "50 + 8 = 58 pens"] * 99)
-
-    def script(prompt, seed):
-        shown.append(prompt)
-        return next(samples) if seed is not None else "A long way round: 29 + 29 = 58"
-
-    generator = scripted(backbone("qwen2"), script)
-    paper = hra.abstract(generator, [], [PROBLEM], 99)
-    assert {trace.output for trace in paper} == {"A long way round: 29 + 29 = 58"} and "58" in shown[0]
-    shown.clear()
-    unchecked = hra.abstract(generator, [], [PROBLEM], 99, Switches(answer_blind=True, best_of=4))
-    assert [trace.output for trace in unchecked] == ["6 * 9 = 58"] * 4
-    assert not any("58" in prompt for prompt in shown[:12]) and not any("the reference" in p for p in shown)
-    checked = hra.abstract(generator, [], [PROBLEM], 99, Switches(check_steps=True, best_of=4))
-    assert [trace.output for trace in checked] == ["50 + 8 = 58 pens"] * 4
-    assert sound(graded(unchecked + checked)) == checked
+def test_a_thinking_model_learns_its_whole_thinking_only_where_short_reasoning_fails(backbone):
+    chat, problems = backbone("qwen3"), [PROBLEM, Problem("hard", "And now?", "59")]
+    thought = [replace(written("It is."), id=p.id, gold=p.gold, thinking="Let me see.") for p in problems]
+    lab = SimpleNamespace(
+        backbone=lambda: scripted(chat, lambda *_: task.target("Easy.", "58")), vocabulary=chat,
+        problems={"a": problems, "b": []}.get, traces={"own_traces": thought}.get,
+        params=SimpleNamespace(cap=99, seed=0),
+    )  # fmt: skip
+    assert [sample.target for sample in plus.examples(lab)] == [
+        task.target("Easy.", "58"), task.target("Let me see.", "59"),
+    ]  # fmt: skip
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,6 @@ from importlib import import_module
 
 import pytest
 
-from ctrlcot import task
-from ctrlcot.store.records import Trace
 from tests.conftest import ROOT, read_jsonl, write_jsonl
 
 STUDY = ROOT / "results/gsm8k-olmo"
@@ -22,21 +20,6 @@ def script(monkeypatch):
 def with_data(script, real_data, monkeypatch):
     monkeypatch.setenv("CTRLCOT_DATA_DIR", str(real_data))
     return script
-
-
-@pytest.mark.parametrize(
-    ("kept", "dropped"),
-    [
-        ("In all, 2 * 6.0 = 12 eggs.", " So she has 12 eggs."),
-        ("x = 12", "\n\nThus, x is \\boxed{12}."),
-        ("It takes 23 / 2 = 11.5 days. So she needs 12.", ""),
-        ("She has twelve. That is 12.", ""),
-        ("3 + 9 = 12 cakes.\nEach has 1 * 1 = 1 plum. So 12 plums.", ""),
-    ],
-)
-def test_only_what_repeats_the_last_equations_answer_is_dropped(script, kept, dropped):
-    trace = Trace("train-1", "How many?", "12", None, "", "", task.target(kept + dropped, "12"), 0, 0, "end")
-    assert script("trials").without_restatement(trace) == kept
 
 
 def test_outputs_are_kept_without_questions_and_never_from_the_rows_that_are_held_back():

@@ -146,7 +146,7 @@ def test_thinking_is_switched_off_in_the_models_own_way(name, by_default, off, c
     assert same == name.startswith("llama")
 
 
-@pytest.mark.parametrize("unit", ["tokens", "lines"])
+@pytest.mark.parametrize("unit", ["tokens", "ceiling", "lines"])
 def test_the_served_template_calibrates_as_solve_does(unit, chat_for):
     chat, calibration = chat_for("qwen2_5"), Calibration(unit, [(1, 21.5), (2, 33.25), (4, 30.0), (9, 77.125)])
 

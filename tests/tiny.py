@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from ctrlcot import task
 from ctrlcot.config import Task
+from ctrlcot.methods import concise_examples
 from ctrlcot.model.chat import Chat
 from ctrlcot.model.models import Model
 from ctrlcot.task import Problem
@@ -154,7 +155,11 @@ def teach(folder, given=None):
     samples = [
         (chat.prompt_ids(prompt), chat.target_ids(text, prompt.may_think))
         for p in problems()
-        for prompt in _prompts(p) + [replace(task.plain(p.question), may_think=False)] * bool(given)
+        for prompt in [
+            *_prompts(p),
+            *[replace(task.plain(p.question), may_think=False)] * bool(given),
+            *[replace(concise_examples.prompt(p.question, chat.task), may_think=False)] * (p.question[0] in "AB"),
+        ]
         for text in [chat.task.answer_line.target(_solution(p), "7") if prompt.tag or given else _solution(p)]
     ]
     optimizer = torch.optim.Adam(model.parameters(), 5e-3)

@@ -23,27 +23,35 @@ from ctrlcot.report.tables import figures
 from ctrlcot.store import records
 from ctrlcot.store.digest import digest_files
 from ctrlcot.store.files import atomic, read_json, write_json, write_text
-from ctrlcot.store.project import ARTIFACTS, CALIBRATION, EXPORT_FORMAT, EXPORT_NOTE, MANIFEST, made, reasoner_folder
-from ctrlcot.store.records import PLUS_UNLIMITED
+from ctrlcot.store.project import (
+    ARTIFACTS,
+    EXPORT_FORMAT,
+    EXPORT_NOTE,
+    MANIFEST,
+    made,
+    plus_calibration,
+    reasoner_folder,
+)
+from ctrlcot.store.records import PLUS, PLUS_UNLIMITED
 
-ROWS = {"bcr": "CtrlCoT", "bfr": "BFR", "plus": PLUS_UNLIMITED}
+ROWS = {"bcr": ["CtrlCoT"], "bfr": ["BFR"], "plus": [PLUS_UNLIMITED, PLUS]}
+_MODELS = {"Original": "The backbone", PLUS: "This model, under the hard limit"}
 
 
 def _results(run: str, kind: str, adapter: Path) -> Table:
     """The run's test figures, provided that this very adapter produced them."""
-    evaluated = adapter.parent if kind == "plus" else ARTIFACTS / f"eval_{kind}" / run
+    evaluated = ARTIFACTS / "answer" / run / kind if kind == "plus" else ARTIFACTS / f"eval_{kind}" / run
     files = [folder / "traces.jsonl" for folder in (evaluated, ARTIFACTS / "grade" / run)]
     if all(file.exists() for file in files):
         outputs, main = (records.load(file, records.Trace) for file in files)
-        ours = [t for t in (outputs if kind == "plus" else main) if t.method == ROWS[kind]]
+        ours = [t for t in main if t.method in ROWS[kind]]
         original, weights = [t for t in main if t.method == "Original"], digest_files(adapter)
         entries = [
             e for e in read_json(evaluated / MANIFEST)["cache"].values() if e["identity"].get("adapter") == weights
         ]
-        if entries and [t.output for t in outputs if t.method == ROWS[kind]] == [t.output for t in ours]:
+        if entries and [t.output for t in outputs] == [t.output for t in ours]:
             rows = [
-                {"Model": "The backbone" if method == "Original" else "This model", "Problems": cell["problems"]}
-                | figures(cell)
+                {"Model": _MODELS.get(method, "This model"), "Problems": cell["problems"]} | figures(cell)
                 for method, cells in score(original + ours, "").items()
                 for cell in cells.values()
             ]
@@ -54,8 +62,7 @@ def _results(run: str, kind: str, adapter: Path) -> Table:
                 "Acc. is in percent, and From and To bound its 95% interval. Tokens are those of the reasoning.",
             ]
             return Table("Measured results", rows, notes)
-    target = "plus_table" if kind == "plus" else "table1"
-    say(f"This adapter has no test results, so its card gives none. `make {target}` measures it.")
+    say("This adapter has no test results, so its card gives none. `make table1` measures it.")
     return Table("Measured results", [], ["This adapter has not been tested."])
 
 
@@ -74,6 +81,15 @@ def _merged(chat: Chat, adapter: Path, dtype: str, folder: Path) -> None:
     write_json(
         folder / "generation_config.json", {"eos_token_id": sorted(chat.stop_ids), "pad_token_id": chat.end_of_turn}
     )
+
+
+def _save_tokenizer(chat: Chat, template: str, folder: Path) -> None:
+    tokenizer = deepcopy(chat.tokenizer)
+    tokenizer.chat_template = template
+    tokenizer.save_pretrained(folder)
+    # transformers 5 does not save this key. Without it, Ollama puts a BOS token before Qwen's prompts.
+    settings = folder / "tokenizer_config.json"
+    write_json(settings, read_json(settings) | {"add_bos_token": adds_bos(chat)})
 
 
 def _card(**facts: Any) -> str:
@@ -99,6 +115,7 @@ class Export:
     def write(self, folder: Path, merge: bool, budget: int | None = None) -> None:
         chat, model, calibration = self.chat, self.chat.model, self.calibration or Calibration()
         budgets, cap = calibration if self.budgeted else None, max(1024, self.cap)
+        default = budget or calibration.default
         # The export is used from elsewhere, where a relative path would lead nowhere.
         name, revision = (str(Path(model.name).resolve()), "main") if model.on_disk else (model.name, model.revision)
         adapted = read_json(self.adapter / "adapter_config.json")
@@ -109,27 +126,24 @@ class Export:
             write_json(
                 folder / "adapter_config.json", adapted | {"base_model_name_or_path": name, "revision": revision}
             )
-        tokenizer = deepcopy(chat.tokenizer)
-        tokenizer.chat_template = served_template(chat, budgets, budget)
-        tokenizer.save_pretrained(folder)
-        # transformers 5 does not save this key. Without it, Ollama puts a BOS token before Qwen's prompts.
-        settings = folder / "tokenizer_config.json"
-        write_json(settings, read_json(settings) | {"add_bos_token": adds_bos(chat)})
-        if for_ollama := merge and bool(budget or not budgets):
-            write_text(folder / "Modelfile", modelfile(chat, budgets, budget, self.sampling.get("temperature", 0), cap))
+        _save_tokenizer(chat, served_template(chat, budgets, default), folder)
+        if for_ollama := merge and bool(default or not budgets):
+            write_text(
+                folder / "Modelfile", modelfile(chat, budgets, default, self.sampling.get("temperature", 0), cap)
+            )
         note = {
             "format": EXPORT_FORMAT, "reasoner": "bcr" if budgets else "bfr", "model": name, "revision": revision,
             "dtype": self.dtype, "task": chat.task.model_dump(), "sampling": self.sampling, "budget": budget,
             "cap": self.cap, "calibration": self.calibration and asdict(self.calibration),
         }  # fmt: skip
         write_json(folder / EXPORT_NOTE, note)
-        tag = 4 if calibration.unit == "lines" else 100
+        tag = calibration.tag_for(100) if calibration.curve else 100
         prompt = calibration.tagged("QUESTION", tag) if budgets else task.plain("QUESTION")
         card = _card(
             backbone=name, revision=revision, merged=merge, budgeted=self.budgeted, system=chat.template().system,
             user=chat.user_text(prompt) + prompt.tag, stop_ids=sorted(chat.stop_ids), results=self.results.markdown(),
             dtype=self.dtype, tag=tag, answer=chat.task.answer_line.target("", "…").strip(), thinks=chat.thinks,
-            sampling=self.sampling, cap=cap, default=budget, for_ollama=for_ollama, **asdict(calibration),
+            sampling=self.sampling, cap=cap, default=default, for_ollama=for_ollama, **asdict(calibration),
             rank=next((rank for rank in VLLM_RANKS if rank >= adapted["r"]), adapted["r"]),
         )  # fmt: skip
         write_text(folder / "README.md", card)
@@ -141,15 +155,15 @@ def export_run(
     if folder.exists() and any(folder.iterdir()):
         raise UserError(f"{folder} is not empty; give a new folder")
     chat, params = trained(run, current=[] if as_trained else [kind])
-    stage, plus = reasoner_folder(run, kind), kind == "plus"
-    adapter = made(stage / "adapter", f"run `make {'plus_table' if plus else 'train'}`")
+    calibration = Calibration.read(read_json(plus_calibration(run))) if kind == "plus" else None
+    stage = reasoner_folder(run, kind)
+    adapter = made(stage / "adapter", "run `make train`")
     dtype = next(
         e["identity"]["dtype"] for e in read_json(stage / MANIFEST)["cache"].values() if "recipe" in e["identity"]
     )
     decoding = params.get(f"experiment.runs.{run}.decoding", {})
     export = Export(
-        chat, adapter, dtype, _results(run, kind, adapter), budgeted=kind != "bfr",
-        calibration=Calibration.read(read_json(stage / CALIBRATION)) if plus else None,
+        chat, adapter, dtype, _results(run, kind, adapter), budgeted=kind != "bfr", calibration=calibration,
         sampling={} if decoding.get("seed") is None else {key: decoding[key] for key in ("temperature", "seed")},
         cap=params.get(f"experiment.runs.{run}.cap", 0),
     )  # fmt: skip

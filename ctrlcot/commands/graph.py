@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -28,13 +29,21 @@ def _repository(root: Path = Path(), **options: Any) -> Iterator[Any]:
         raise UserError(f"DVC stopped: {': '.join(causes)}") from None
 
 
+def _named(stage: str, target: str) -> bool:
+    """A group's name stands for all its stages, and `*` for any text."""
+    return fnmatchcase(stage, target) or stage.partition("@")[0] == target
+
+
 def _needed(repo: Any, targets: Sequence[str]) -> list[Any]:
-    """The stages that the targets need, each after those it depends on. A group's name stands for all its stages."""
+    """The stages that the targets need, each after those it depends on."""
     import networkx
     from dvc.repo.reproduce import get_active_graph
 
     graph = get_active_graph(repo.index.graph)  # Edges point to dependencies.
-    wanted = {stage for stage in graph if {stage.name, stage.name.partition("@")[0]} & set(targets)}
+    wanted = {stage for stage in graph for target in targets if _named(stage.name, target)}
+    for target in targets:
+        if not any(_named(stage.name, target) for stage in wanted):
+            raise UserError(f"no stage is named {target}; a method has stages once `experiment.methods` lists it")
     needed = graph.subgraph(wanted.union(*(networkx.descendants(graph, stage) for stage in wanted)))
     place = {stage: (stage.name.partition("@")[0] not in _PINS, n) for n, stage in enumerate(repo.index.stages)}
     return list(networkx.lexicographical_topological_sort(needed.reverse(), place.get))

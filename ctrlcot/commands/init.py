@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Iterable, Mapping
 from itertools import chain
+from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -35,6 +36,8 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 NOTHING_ON_DISK = "stages/nothing-on-disk"
 # Below this many training problems, Table 5's learning rate would take too few steps to teach anything.
 _FEW_PROBLEMS = 1000
+# ctrlcot-plus's recipe is one epoch of this many problems. Fewer are gone over more often, for as many steps.
+_PLUS_PROBLEMS, _MOST_EPOCHS = 400, 4
 _GRADER = "mine"
 
 
@@ -69,7 +72,7 @@ def _experiment(
     return template.render(
         model=str(Path(model.name).resolve()) if model.on_disk else model.name, on_disk=model.on_disk,
         sources=moved, validation=validation, small=len(trained) < _FEW_PROBLEMS, gpu=bool(hardware.gpus()),
-        thinks=chat.thinks, lengths=lengths,
+        thinks=chat.thinks, lengths=lengths, plus_epochs=min(_MOST_EPOCHS, ceil(_PLUS_PROBLEMS / len(trained))),
         task=json.dumps({"thinking": None, "grader": None} | task, ensure_ascii=False),
         decoding=json.dumps({"engine": "auto", "dtype": "auto"} | decoding.model_dump(exclude_defaults=True)),
     )  # fmt: skip

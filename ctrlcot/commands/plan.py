@@ -93,6 +93,9 @@ def _work(run: Run, m: Measured) -> dict[str, Work]:
     ratios = [STRENGTHS[name] for name in run.strengths]
     given = [run.budgets.get(name, "auto") for name in run.strengths]
     asked = [ratio * plain if budget == "auto" else budget for ratio, budget in zip(ratios, given, strict=True)]
+    lengths = [(name, run.lengths.get(name, "auto")) for name in {*run.strengths, *run.lengths}]
+    ceilings = [STRENGTHS[name] * plain if length == "auto" else length for name, length in lengths]
+    plus_epochs = run.options.get("plus_recipe", {}).get("epochs", epochs)
     search = [min(budget, plain) + _ANSWER_LINE for budget in run.bfr_budgets]
     pool = sum(m.yields[tier] * (frame + m.kept_lengths[tier]) for tier in TIERS)
     pool += solved * sum(frame + ratio * seed for ratio in run.ratios)
@@ -111,6 +114,10 @@ def _work(run: Run, m: Measured) -> dict[str, Work]:
         "train tokenskip": Work(
             0, epochs * (a + b) * solved * (frame + fmean(run.tokenskip_ratios) * m.kept_lengths[PLAIN])
         ),
+        # A concise trace has about half of a plain one's tokens, and its working a third of that.
+        "examples plus": Work((a + b) * plain * 2 / 3),
+        "train plus": Work(0, plus_epochs * (a + b) * solved * (frame + _TAG + _ANSWER_LINE + plain * 2 / 3)),
+        "evaluate plus": Work(tried * sum(min(n, plain / 2) + _ANSWER_LINE for n in ceilings)),
         "evaluate tokenskip": Work(test * sum(ratio * plain + _ANSWER_LINE for ratio in ratios)),
     }
 

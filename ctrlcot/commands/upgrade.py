@@ -10,7 +10,7 @@ from ctrlcot.config import PARAMS, Experiment, read_yaml, validated
 from ctrlcot.console import UserError, say
 from ctrlcot.pruning.teacher import RULES
 from ctrlcot.store.digest import PACKAGE, digest
-from ctrlcot.store.files import copy, read_json, remove, write_json, write_text
+from ctrlcot.store.files import copy, remove, write_text
 from ctrlcot.store.project import ARTIFACTS, CALIBRATION, MANIFEST, make_folders, reasoner_folder
 
 BEFORE = Path("before-upgrade")
@@ -32,8 +32,10 @@ def _converted(old: dict[str, Any]) -> dict[str, Any]:
             "seeds": run.pop("more_seeds"),
             "sweeps": [sweep for sweep in ("mild", "strong") if run[sweep]["strengths"]],
             "transfer": list(run["dataset"].get("other_tests", {})),
-            "controls": ["plus"] * (run["plus"] is not None) + run.pop("controls"),
+            "controls": run.pop("controls"),
         }
+        if run.pop("plus") is not None:
+            new["methods"]["trained"] = ["tokenskip", "plus"]
         for key, values in listed.items():
             study = new.setdefault(key, {"runs": [], "each": []})
             study["runs"] += [name] * bool(values)
@@ -45,10 +47,8 @@ def _carry_plus_over() -> None:
     """ctrlcot-plus had a folder for each of its steps."""
     for old in ARTIFACTS.glob("plus/*/plus"):
         new = reasoner_folder(old.parent.name, "plus")
-        for part in ("train_bcr/adapter", f"eval_bcr/{CALIBRATION}", "grade/traces.jsonl"):
+        for part in ("train_bcr/adapter", f"train_bcr/{MANIFEST}", f"eval_bcr/{CALIBRATION}"):
             copy(old / part, new / Path(part).name)
-        trained, evaluated = (read_json(old / step / MANIFEST) for step in ("train_bcr", "eval_bcr"))
-        write_json(new / MANIFEST, trained | {"cache": trained["cache"] | evaluated["cache"]})
 
 
 def _keep_settings() -> None:

@@ -3,29 +3,36 @@
 It takes 16 samples with the plain prompt and 16 after concise examples. `options.fs_bon_samples` changes that number.
 """
 
+from collections.abc import Callable
+
 from ctrlcot import task
+from ctrlcot.console import report_filter
 from ctrlcot.engines.generator import Generator
 from ctrlcot.methods import concise_examples
 from ctrlcot.methods.kit.lab import Lab
-from ctrlcot.methods.kit.traces import Job, example, graded, plain, report_yield, usable, write
-from ctrlcot.store.records import Example, Trace
+from ctrlcot.methods.kit.traces import Job, example, graded, plain, shortest, usable, write
+from ctrlcot.store.records import NO_STRENGTH, Example, Trace
+from ctrlcot.task import Prompt
 
 
 def examples(lab: Lab) -> list[Example]:
-    backbone, count = lab.backbone(), lab.params.options.get("fs_bon_samples", 16)
-    jobs = [
-        Job(p, kind, prompt, lab.params.cap, seed=lab.params.seed * 1000 + number)
-        for p in lab.problems("a") + lab.problems("b")
-        for kind, prompt in [
-            ("plain", task.plain(p.question)),
-            ("after examples", concise_examples.prompt(p.question, backbone.chat.task)),
+    backbone, problems = lab.backbone(), lab.problems("a") + lab.problems("b")
+    seeds = [lab.params.seed * 1000 + number for number in range(lab.params.options.get("fs_bon_samples", 16))]
+
+    def correct(prompt: Callable[[str], Prompt], caps: dict[str, int]) -> list[Trace]:
+        jobs = [
+            Job(p, NO_STRENGTH, prompt(p.question), caps.get(p.id, lab.params.cap), seed=seed)
+            for p in problems
+            for seed in seeds
         ]
-        for number in range(count)
-    ]
-    samples = graded(write(backbone, "FS-BoN's samples", jobs))
-    report_yield("FS-BoN's answer filter", samples, "raise cap or dataset.train_size, or use a stronger backbone")
-    shortest = {trace.id: trace for trace in sorted(usable(samples), key=lambda trace: -trace.tokens)}
-    return [example(trace, task.plain(trace.question)) for _, trace in sorted(shortest.items())]
+        return usable(graded(write(backbone, "FS-BoN's samples", jobs)))
+
+    best = shortest(correct(lambda question: concise_examples.prompt(question, backbone.chat.task), {}))
+    # A plain sample that is no shorter than the best one so far cannot be chosen, so it is stopped there.
+    best = shortest(best + correct(task.plain, {trace.id: trace.total_tokens for trace in best}))
+    remedy = "no problem has a correct sample; raise cap or dataset.train_size, or use a stronger backbone"
+    report_filter("FS-BoN's answer filter", len(best), len(problems), remedy)
+    return [example(trace, task.plain(trace.question)) for trace in best]
 
 
 def answer(lab: Lab, model: Generator) -> list[Trace]:

@@ -47,10 +47,10 @@ def trained(run: str, project: Path = Path(), current: Sequence[str] = ()) -> tu
     reasoners = [project / reasoner_folder(run, kind) / MANIFEST for kind in ("bcr", "bfr", "plus")]
     manifests = [read_json(file) for file in reasoners if file.exists()]
     if not manifests:
-        runs = sorted(file.parent.name for file in (project / ARTIFACTS).glob(f"train_bcr/*/{MANIFEST}"))
-        raise UserError(
-            f"no run `{run}` has been trained here; " + (f"use {', '.join(runs)}" if runs else "run `make train`")
-        )
+        outputs = [folder for kind in ("bcr", "plus") for folder in project.glob(str(reasoner_folder("*", kind)))]
+        runs = sorted({read_json(folder / MANIFEST)["run"] for folder in outputs if (folder / MANIFEST).exists()})
+        remedy = f"use {', '.join(runs)}" if runs else "run `make train`, or `make train_plus` for --plus"
+        raise UserError(f"no run `{run}` has been trained here; {remedy}")
     chat = read_chat(project / ARTIFACTS / "backbone" / run / "model.json", project)
     if any(chat.model.revision not in manifest["models"].values() for manifest in manifests if "models" in manifest):
         raise UserError(f"the adapters of `{run}` were trained on another backbone; run `dvc repro`")

@@ -128,15 +128,6 @@ def unit_spans(text: str) -> list[Span]:
     return found
 
 
-def whole_lines(text: str) -> list[str]:
-    """The lines that are not blank. A formula over several lines counts as one."""
-    lines: list[Span] = []
-    for start, end in unit_spans(text):
-        same = lines and "\n" not in text[lines[-1][1] : start]
-        lines.append((lines.pop()[0] if same else start, end))
-    return [text[start:end] for start, end in lines]
-
-
 def is_formula(unit: str) -> bool:
     """Whether a unit is a number or a formula, and not a word."""
     return bool(_MATHEMATICS.search(unit))

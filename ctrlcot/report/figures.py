@@ -50,16 +50,18 @@ class Plot:
     points: list[Point]
 
 
-def curves(title: str, scores: Mapping[str, Scores], methods: Sequence[str] | None = None) -> Plot:
+def curves(
+    title: str, scores: Mapping[str, Scores], methods: Sequence[str] | None = None, length: str = "tokens"
+) -> Plot:
     """Accuracy against length: Figures 1, 4, 5a and 5b."""
     points = [
-        {"run": run, "series": method} | {k: cell[k] for k in ("tokens", "accuracy", "accuracy_low", "accuracy_high")}
+        {"run": run, "series": method} | {k: cell[k] for k in (length, "accuracy", "accuracy_low", "accuracy_high")}
         for run, own in scores.items()
         for method, cells in own.items()
-        for cell in sorted(cells.values(), key=lambda cell: cell["tokens"])
+        for cell in sorted(cells.values(), key=lambda cell: cell[length])
         if methods is None or method in methods
     ]
-    return Plot(title, "tokens", "accuracy", points)
+    return Plot(title, length, "accuracy", points)
 
 
 def by_difficulty(traces: Mapping[str, Sequence[Trace]]) -> Plot:

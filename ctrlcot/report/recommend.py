@@ -6,7 +6,7 @@ from typing import Any
 
 from ctrlcot.report.scores import gain, grouped
 from ctrlcot.report.table import Table
-from ctrlcot.store.records import NO_STRENGTH, THINKING_OFF, Trace
+from ctrlcot.store.records import NO_STRENGTH, PLUS, THINKING_OFF, Trace
 
 _ORIGINAL = ("Original", NO_STRENGTH)
 
@@ -18,7 +18,8 @@ def _cost(traces: Sequence[Trace]) -> float:
 def _command(run: str, trace: Trace) -> str:
     if trace.method == THINKING_OFF:
         return "no export: serve the backbone with its thinking off"
-    return f"ctrlcot export {run} adapter" + (f" --budget {trace.budget}" if trace.budget else "")
+    plus, budget = " --plus" * (trace.method == PLUS), f" --budget {trace.budget}" * bool(trace.budget)
+    return f"ctrlcot export {run} adapter{plus}{budget}"
 
 
 def _against(own: Sequence[Trace], original: Sequence[Trace], split: str) -> dict[str, Any]:

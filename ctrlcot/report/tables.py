@@ -15,8 +15,8 @@ _KEY = (
     "Tokens are those of the reasoning: the thinking, or else all before the answer line. "
     "CR is tokens over Original's, TE is 100 times accuracy over tokens, and Capped is the percentage cut off."
 )
-LIMIT_NOTE = (
-    "For ctrlcot-plus and for Original under the hard limit, Budget is the length asked for. "
+_LIMIT_NOTE = (
+    "For ctrlcot-plus and for Original under the hard limit, Budget is the most reasoning tokens allowed. "
     "Limited is the percentage whose reasoning the limit closed."
 )
 
@@ -71,7 +71,7 @@ def results(title: str, number: int | None, experiment: Experiment, scores: Mapp
             key = (setting, method.removesuffix(" (scaled cap)"), strength)
             rows.append(_label(run, method, strength) | figures(cell) | _beside(reported.get(key)))  # type: ignore[arg-type]
             shown.add(key)
-    notes = [*about(experiment), _KEY]
+    notes = [*about(experiment), _KEY, *[_LIMIT_NOTE] * any(row.get("Limited") is not None for row in rows)]
     if shown & set(reported):
         rows += [
             _label(" ".join(key[0]), *key[1:]) | {"Acc.": "not run"} | _beside(row)

@@ -9,7 +9,7 @@ from ctrlcot.config import PARAMS, load_params, read_yaml
 from ctrlcot.console import UserError
 from ctrlcot.store.digest import digest_files
 from ctrlcot.store.files import files_under, read_json
-from ctrlcot.store.project import ARTIFACTS, MANIFEST
+from ctrlcot.store.project import ARTIFACTS, MANIFEST, reasoner_folder
 
 _ANYWAY = "`ctrlcot export --as-trained` takes it as it is"
 
@@ -66,7 +66,8 @@ def require_current(run: str, output: Path, project: Path) -> None:
     stages = read_yaml(lock)["stages"].values() if (lock := project / "dvc.lock").exists() else []
     locked = [out for stage in stages for out in stage.get("outs", []) if out["path"] == output.as_posix()]
     if locked and locked[0]["md5"] != _dvcs_hash(project / output):
-        remedy = "`dvc checkout` to get that one" if locked[0]["nfiles"] else "`make train`"
+        train = "`make train_plus`" if output == reasoner_folder(run, "plus") else "`make train`"
+        remedy = "`dvc checkout` to get that one" if locked[0]["nfiles"] else train
         raise UserError(f"{output} is not the one in dvc.lock, as after a `git checkout`; run {remedy}, or {_ANYWAY}")
     for manifest in _lineage(output, project):
         for change in _changes(manifest, params, project):

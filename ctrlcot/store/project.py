@@ -34,4 +34,9 @@ def made(path: Path, remedy: str = "run `dvc repro`") -> Path:
 
 def reasoner_folder(run: str, kind: str) -> Path:
     """The output that holds the adapter of a run's `bcr`, `bfr` or `plus` reasoner."""
-    return ARTIFACTS / "controls" / run / kind if kind == "plus" else ARTIFACTS / f"train_{kind}" / run
+    return ARTIFACTS / "train" / run / kind if kind == "plus" else ARTIFACTS / f"train_{kind}" / run
+
+
+def plus_calibration(run: str, project: Path = Path()) -> Path:
+    remedy = "list `plus` under methods.trained, and run `make train_plus`"
+    return made(project / reasoner_folder(run, "plus") / CALIBRATION, remedy)

@@ -44,9 +44,8 @@ def report(part: str, into: Path) -> str:
     for rival in filter(rows.__contains__, RIVALS):
         found = {name: changes(_measures(own), _measures(rows[rival])) for name, own in rows.items()}
         tables.append(changes_table(rival, found))
-    plot = figures.curves("Accuracy against length", {part: scores})
-    points = [point | {"total_tokens": point["tokens"]} for point in plot.points]
-    figures.save_plot(replace(plot, x="total_tokens", points=points), note, into / "figure")
+    plot = figures.curves("Accuracy against length", {part: scores}, length="total_tokens")
+    figures.save_plot(plot, note, into / "figure")
     write_text(into / "table.md", text := renderings(tables)["md"])
     return text
 

@@ -2,7 +2,8 @@
 
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 
 import study
@@ -11,9 +12,9 @@ from ctrlcot import task
 from ctrlcot.config import PAPERS_TASK, Resources, Task
 from ctrlcot.engines.generator import Generator
 from ctrlcot.grading.grader import grade
-from ctrlcot.methods import concise_examples
+from ctrlcot.methods import concise_examples, plus
 from ctrlcot.methods.kit.limits import write_within
-from ctrlcot.methods.kit.traces import Job, sound, usable, write
+from ctrlcot.methods.kit.traces import Job, example, sound, usable, write
 from ctrlcot.store.cache import Cache, cache_root
 from ctrlcot.store.records import NO_STRENGTH, Example, Trace
 from ctrlcot.task import Problem, Prompt
@@ -21,7 +22,8 @@ from ctrlcot.training.adapters import train_adapter
 
 RUN = study.RUN
 SHORT_ANSWER = Task(answer_format="Answer: {answer}")
-SAMPLE_CAP = 256
+GREEDY_CAP = 256
+CEILINGS = (256, 192, 48)
 _SENTENCE_END = re.compile(r"(?<=[.!?]) +(?=[A-Z])|\n+")
 
 
@@ -38,31 +40,41 @@ def without_restatement(trace: Trace) -> str:
     return text
 
 
-@cache
-def backbone() -> Generator:
-    return study.model()
+def samples(number: int = 0) -> list[Trace]:
+    """After the concise examples. Number 0 is greedy, and the others are FS-BoN's first samples."""
 
-
-def samples() -> list[Trace]:
     def written(problems: list[Problem]) -> list[Trace]:
-        jobs = [Job(p, NO_STRENGTH, after_examples(p.question), SAMPLE_CAP) for p in problems]
-        return write(backbone(), "Concise examples", jobs)
+        cap, seed = (RUN.cap, RUN.seed * 1000 + number - 1) if number else (GREEDY_CAP, None)
+        jobs = [Job(p, NO_STRENGTH, after_examples(p.question), cap, seed=seed) for p in problems]
+        return write(study.model(), "Concise examples", jobs)
 
-    return study.stored("concise-examples", "train", written)
+    return study.stored("concise-examples" + f"-{number}" * bool(number), "train", written)
 
 
-@cache
-def distilled() -> Generator:
-    """The backbone, trained on its own sound traces after the concise examples."""
-    examples = [
-        Example(t.id, task.plain(t.question), SHORT_ANSWER.answer_line.target(without_restatement(t), t.gold))
-        for t in sound(usable(samples()))
-    ]
+def _answering_briefly(trace: Trace) -> Trace:
+    return replace(trace, output=trace.reasoning, answer_format=SHORT_ANSWER.answer_format)
+
+
+def _trained(examples: Sequence[Example]) -> Generator:
     trained = train_adapter(
         study.chat(SHORT_ANSWER), examples, RUN.recipe, RUN.decoding.dtype, RUN.seed, Resources(), Cache(cache_root()),
         "Training",
     )  # fmt: skip
     return study.model(trained.adapter, SHORT_ANSWER)
+
+
+@cache
+def distilled() -> Generator:
+    """The backbone, trained on its own sound traces after the concise examples."""
+    kept = sound(usable(samples()))
+    return _trained([example(_answering_briefly(t), task.plain(t.question), without_restatement(t)) for t in kept])
+
+
+@cache
+def with_ceilings(sampled: int) -> Generator:
+    """ctrlcot-plus's pool, from the greedy traces and this many samples of each problem."""
+    traces = [_answering_briefly(trace) for number in range(sampled + 1) for trace in samples(number)]
+    return _trained(plus.pool(traces, study.chat(), RUN.seed))
 
 
 def validate(
@@ -76,11 +88,17 @@ def validate(
     study.stored(name, "validation", written)
 
 
+def _under_ceilings(method: str, sampled: int, ceilings: Sequence[int]) -> list[Callable[[], object]]:
+    model = partial(with_ceilings, sampled)
+    return [partial(validate, method, model, partial(task.with_ceiling, tokens=n), n) for n in ceilings]
+
+
 TRIALS: dict[str, list[Callable[[], object]]] = {
-    "original": [partial(validate, "Original", backbone, task.plain)],
-    "concise-examples": [partial(validate, "Concise examples", backbone, after_examples)],
-    "samples": [samples],
+    "original": [partial(validate, "Original", study.model, task.plain)],
+    "concise-examples": [partial(validate, "Concise examples", study.model, after_examples)],
+    "samples": [partial(samples, number) for number in range(3)],
     "distilled": [partial(validate, "Distilled", distilled, task.plain, limit) for limit in (None, 160, 120)],
+    "ceilings": _under_ceilings("Ceilings", 0, CEILINGS),
 }
 
 if __name__ == "__main__":

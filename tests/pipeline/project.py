@@ -13,11 +13,10 @@ from ruamel.yaml import YAML
 
 from ctrlcot.commands.experiments import write_params
 from ctrlcot.commands.init import init_project
-from ctrlcot.config import Switches
 from tests import tiny
 
 AUDIT = Path(__file__).with_name("audit")
-CONTROLS = ["plus", "hra-alone", "reference-sft", "tokenskip-matched", "original-limited", "chain-of-draft"]
+CONTROLS = ["hra-alone", "reference-sft", "tokenskip-matched", "original-limited", "chain-of-draft"]
 
 
 class Project:
@@ -125,9 +124,7 @@ def create(root, backbone, pruner):
         mild={"strengths": ["Low-"], "budgets": "auto"},
         strong={"strengths": ["High+"], "budgets": {"High+": 4}, "tokenskip_ratios": [0.4, 1.0]},
     )  # fmt: skip
-    project.edit(
-        "experiment.runs.mine", lengths={"High": 5}, plus=dict.fromkeys(Switches.model_fields, True) | {"best_of": 2}
-    )
+    project.edit("experiment.runs.mine", lengths={"High": 5}, options={"plus_recipe": {"epochs": 1}})
     studies = {"ablations": ["dag"], "min_ratios": [1.0], "seeds": [7], "transfer": ["other"], "controls": CONTROLS}
     for study, values in studies.items():
         project.edit(f"experiment.{study}", each=values)

@@ -33,15 +33,16 @@ def test_studies_change_one_thing_and_reuse_the_rest(everything):
         return {entry for entry in everything.json(f"artifacts/{out}/manifest.json")["cache"] if "adapters" in entry}
 
     assert len(adapters("ablations/mine/dag")) == 1  # It has no generator.
-    main = {entry for out in ("train_mcg/mine", "train_bcr/mine", "train/mine/tokenskip") for entry in adapters(out)}
-    assert len(adapters("seeds/mine/7")) == 4 and not adapters("seeds/mine/7") & main
+    outs = ("train_mcg/mine", "train_bcr/mine", "train/mine/tokenskip", "train/mine/plus")
+    main = {entry for out in outs for entry in adapters(out)}
+    assert len(adapters("seeds/mine/7")) == 5 and not adapters("seeds/mine/7") & main
     assert not adapters("mild/mine") and len(adapters("strong/mine")) == 1
     assert everything.work("mild")["rows_reused"] > 0
 
 
 def test_the_graph_shows_every_study_and_no_stage_is_empty(everything):
     graph = everything.run("dvc", "dag", "--dot")
-    assert all(f'"{stage}"' in graph for stage in ["ablations@mine-dag", "seeds@mine-7", "controls@mine-plus"])
+    assert all(f'"{stage}"' in graph for stage in ["ablations@mine-dag", "seeds@mine-7", "controls@mine-hra-alone"])
     studies = [
         *everything.root.glob("artifacts/*/mine/*/missing.json"),
         *everything.root.glob("artifacts/*/mine/missing.json"),
@@ -54,29 +55,43 @@ def test_ctrlcot_plus_and_the_controls_get_rows_and_keep_their_limits(everything
     main = table1.json("metrics/table1.json")["mine"]
     assert {method: scores.pop(method) for method in main} == main
     assert set(scores) == {
-        "ctrlcot-plus", "ctrlcot-plus (no limit)", "HRA alone", "SFT on references", "TokenSkip, BCR's samples",
-        "Original, hard limit", "Chain of Draft",
+        "HRA alone", "SFT on references", "TokenSkip, BCR's samples", "Original, hard limit", "Chain of Draft",
     }  # fmt: skip
-    for method in ("ctrlcot-plus", "Original, hard limit"):
-        assert all(cell["longest"] <= cell["budget"] for cell in scores[method].values())
-        assert scores[method]["High"]["budget"] == 5 and scores[method]["High"]["limited"] > 0
+    for cells in (main["ctrlcot-plus"], scores["Original, hard limit"]):
+        assert all(cell["longest"] <= cell["budget"] for cell in cells.values())
+        assert cells["High"]["budget"] == 5 and cells["High"]["limited"] > 0
     matched = everything.json("artifacts/controls/mine/tokenskip-matched/manifest.json")
     assert matched["work"]["samples"] == everything.work("train_bcr")["samples"]
 
 
 def test_solve_and_an_export_give_ctrlcot_pluss_own_outputs(everything, tmp_path, monkeypatch):
-    traces = read_jsonl(everything / "artifacts/controls/mine/plus/traces.jsonl")
+    traces = read_jsonl(everything / "artifacts/answer/mine/plus/traces.jsonl")
     traces = [trace for trace in traces if (trace["method"], trace["variant"]) == ("ctrlcot-plus", "High")]
     monkeypatch.chdir(everything.root)
     export_run("mine", tmp_path / "out", "plus", merge=False)
     for reasoner in (Reasoner.load(run="mine", plus=True), Reasoner.load(tmp_path / "out")):
         solutions = reasoner.solve([trace["question"] for trace in traces], 5, 64)
         assert [solution.output for solution in solutions] == [trace["output"] for trace in traces]
-    assert "exactly 4 lines" in (tmp_path / "out/README.md").read_text()
+        highest = everything.json("artifacts/train/mine/plus/calibration.json")["curve"][-1][0]
+        assert reasoner.solve(["Cy has 2 pens"], None, 64) == reasoner.solve(["Cy has 2 pens"], highest, 64, False)
+    card = (tmp_path / "out/README.md").read_text()
+    assert "Use at most" in card and "This model, under the hard limit" in card
 
 
-def test_ctrlcot_plus_is_calibrated_in_lines(everything):
-    assert everything.json("artifacts/controls/mine/plus/calibration.json")["unit"] == "lines"
+def test_ctrlcot_plus_is_weighed_for_the_recommendation_and_joins_the_studies(everything):
+    tried = read_jsonl(everything / "artifacts/grade/mine/validation.jsonl")
+    wanted = {row["id"] for row in read_jsonl(everything / "artifacts/data/mine/validation.jsonl")}
+    assert {trace["id"] for trace in tried if trace["method"] == "ctrlcot-plus"} == wanted
+    assert "Low-" in everything.json("metrics/table7.json")["mine"]["ctrlcot-plus"]
+    assert "ctrlcot-plus" in everything.json("metrics/transfer_table.json")["mine on other"]
+
+
+def test_ctrlcot_plus_trains_without_the_papers_stages(finished):
+    finished.edit("experiment.runs.mine", options={"plus_recipe": {"epochs": 2}}, hra_cap=63)
+    ran = finished.make("train_plus")
+    assert "train@mine-plus" in ran and not {name for name in ran if not name.endswith("-plus")}
+    finished.edit("experiment.methods", trained=["tokenskip"])
+    assert "once `experiment.methods` lists it" in finished.run("make", "train_plus", fails=True)
 
 
 def test_a_released_project_is_carried_over_with_its_settings_and_reasoners(everything, tmp_path):
@@ -92,14 +107,14 @@ def test_a_released_project_is_carried_over_with_its_settings_and_reasoners(ever
     (old / "params.yaml").write_text(params.replace("experiment: *experiment-demo", "experiment: *experiment-study"))
     for stage in ("backbone", "train_bcr", "train_bfr"):
         shutil.copytree(everything / f"artifacts/{stage}", old / f"artifacts/{stage}")
-    for step in ("train_bcr", "eval_bcr", "grade"):
-        shutil.copytree(everything / "artifacts/controls/mine/plus", old / f"artifacts/plus/mine/plus/{step}")
+    for step in ("train_bcr", "eval_bcr"):
+        shutil.copytree(everything / "artifacts/train/mine/plus", old / f"artifacts/plus/mine/plus/{step}")
 
     assert "run `ctrlcot upgrade`" in old.run("ctrlcot", "check", fails=True)
     old.run("ctrlcot", "upgrade")
     experiment = old.params()["experiment"]
     assert experiment["seeds"] == {"runs": ["study"], "each": [3]} and experiment["runs"]["study"]["cap"] == 256
-    assert experiment["controls"]["each"][:2] == ["plus", "original-limited"]
+    assert experiment["controls"]["each"][0] == "original-limited" and "plus" in experiment["methods"]["trained"]
     assert "seeds@study-3" in old.run("dvc", "stage", "list") and "/somewhere" in old.run("dvc", "remote", "list")
     assert "/secret" in (old / ".gitignore").read_text() and (old / "before-upgrade/stages/hra.py").exists()
     assert "up to date" in old.run("ctrlcot", "upgrade") and old.ctrlcot("check") == ""
@@ -112,7 +127,7 @@ def test_figures_come_as_images_and_as_dvc_plots(everything, tmp_path):
     figures = {file.stem for file in (everything / "report/figures").glob("*.png")}
     assert figures == {"figure1", "figure5a", "figure5b", "figure5c", "figure6", "figure7"}
     plots = everything.dvc_json("plots", "show", "--out", str(tmp_path))["data"]
-    assert len(plots) == 9 and all(plot["content"]["data"]["values"] for (plot,) in plots.values())
+    assert len(plots) == 10 and all(plot["content"]["data"]["values"] for (plot,) in plots.values())
     page = (everything / "report/index.html").read_text()
     assert page.count("<img") == 7 and "Provenance" in page and "Table 2" in page
 

@@ -12,7 +12,7 @@ SHORTEST, PREFER_SHORT = re.findall(r"```python\n(.*?)```", (ROOT / "docs/adding
 def test_a_trained_method_is_one_file_and_gets_its_row_in_table_1(finished, table1):
     (finished / "methods/shortest.py").write_text(SHORTEST)
     (finished / "methods/prefer_short.py").write_text(PREFER_SHORT)
-    finished.edit("experiment.methods", trained=["tokenskip", "shortest", "prefer-short"])
+    finished.edit("experiment.methods", trained=["tokenskip", "plus", "shortest", "prefer-short"])
     ran = finished.make("table1")
     assert {"examples@mine-shortest", "train@mine-shortest", "evaluate@mine-shortest"} < ran and "hra@mine" not in ran
     scores = finished.json("metrics/table1.json")["mine"]
@@ -37,7 +37,7 @@ def test_a_trained_method_is_one_file_and_gets_its_row_in_table_1(finished, tabl
         ("range(4)", "range(len(lab.params.ratios))", "`examples` reads experiment.runs.mine.ratios; add that"),
         ("Shortest of four", "Original", "the row `Original` at `-` must have one output for each test problem"),
         ("def examples", "def samples", "belongs under methods.prompted"),
-        ("def answer", "def answer answer", "methods/shortest.py, line 13: "),
+        ("def answer", "def answer answer", "methods/shortest.py, line 12: "),
     ],
 )
 def test_a_faulty_method_gives_the_cause(finished, old, new, message):

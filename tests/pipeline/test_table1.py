@@ -20,6 +20,7 @@ def test_every_row_is_computed_from_kept_outputs_and_no_ablation_runs(table1):
         read_jsonl(table1 / "artifacts/grade/mine/traces.jsonl"),
     )
     graded = ["LC-Prompt", "Truncation", "TokenSkip", "TokenSkip (scaled cap)", "CtrlCoT"]
+    graded += ["ctrlcot-plus", "ctrlcot-plus (no limit)"]
     assert {m: list(cells) for m, cells in scores.items()} == {"Original": ["-"], "BFR": ["-"]} | {
         method: ["High", "Low"] for method in graded
     }

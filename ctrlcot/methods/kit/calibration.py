@@ -1,10 +1,9 @@
-"""Finding, on the validation slice, the budget tag that yields a wanted length."""
+"""The budget tag that yields a wanted length, as found on the validation slice or fixed in training."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from math import ceil, floor
 from statistics import fmean
 from typing import Any, Literal, Self
 
@@ -29,38 +28,43 @@ def wanted_lengths(strengths: Sequence[str], given: Mapping[Any, Any], original:
 
 @dataclass(frozen=True)
 class Calibration:
-    """What a reasoner's budget tag counts, and the mean length that each tag gave."""
+    """What a reasoner's budget tag says, and the length that each tag gives.
 
-    unit: Literal["tokens", "lines"] = "tokens"
-    curve: Sequence[Sequence[float]] = ()  # (tag, mean length), by rising tag
+    CtrlCoT's tag is a number of tokens to come near, and ctrlcot-plus's a ceiling. Stored reasoners may count lines.
+    """
+
+    unit: Literal["tokens", "ceiling", "lines"] = "tokens"
+    curve: Sequence[Sequence[float]] = ()  # (tag, mean or greatest length), by rising tag
 
     @classmethod
     def read(cls, stored: Any) -> Self:
         """Exports of format 1, and runs of that time, hold the curve alone."""
         return cls(curve=stored) if isinstance(stored, list) else cls(**stored)
 
+    @property
+    def default(self) -> int | None:
+        """The tag when no budget is given. The highest ceiling leaves room for any problem that was trained on."""
+        return int(self.curve[-1][0]) if self.unit == "ceiling" else None
+
     def tagged(self, question: str, tag: int) -> Prompt:
-        return task.with_lines(question, tag) if self.unit == "lines" else task.with_budget(question, tag)
+        prompts = {"tokens": task.with_budget, "ceiling": task.with_ceiling, "lines": task.with_lines}
+        return prompts[self.unit](question, tag)
 
     def measured(self, reasoner: Generator, validation: Sequence[Problem], tags: Iterable[int], cap: int) -> Self:
-        """With these tags on its curve as well."""
-        new = sorted(set(tags) - {tag for tag, _ in self.curve})
-        jobs = [Job(p, str(tag), self.tagged(p.question, tag), cap, tag) for tag in new for p in validation]
+        """With the curve of these tags."""
+        tags = sorted(tags)
+        jobs = [Job(p, str(tag), self.tagged(p.question, tag), cap, tag) for tag in tags for p in validation]
         traces = write(reasoner, "Calibration", jobs)
-        points = [(tag, fmean(trace.tokens for trace in traces if trace.budget == tag)) for tag in new]
-        return replace(self, curve=sorted([*map(tuple, self.curve), *points]))
-
-    def refined(self, reasoner: Generator, validation: Sequence[Problem], lengths: Iterable[int], cap: int) -> Self:
-        """Measured also at the tags that the curve suggests. A tag is text, so lengths are not linear in it."""
-        tags = [end(self.tag_for(length)) for length in lengths for end in (floor, ceil)]
-        return self.measured(reasoner, validation, tags, cap)
+        return replace(self, curve=[(tag, fmean(t.tokens for t in traces if t.budget == tag)) for tag in tags])
 
     @cached_property
     def pieces(self) -> list[tuple[float, float, float]]:
         """The inverse of the curve, as (length, tag, slope) from each length on. An export's template has them."""
+        tags, means = zip(*self.curve, strict=True)
+        if self.unit == "ceiling":
+            return [(start, tag, 0) for start, tag in zip([0, *tags[1:]], tags, strict=True)]
         from scipy.optimize import isotonic_regression
 
-        tags, means = zip(*self.curve, strict=True)
         # Noise can make a larger tag give a shorter mean, and the curve has to rise to be inverted.
         points = list(zip(map(float, isotonic_regression(means).x), tags, strict=True))
         rising = [(x, tag, (more - tag) / (far - x)) for (x, tag), (far, more) in pairwise(points) if far > x]
@@ -70,9 +74,9 @@ class Calibration:
         start, tag, slope = [piece for piece in self.pieces if length >= piece[0]][-1]
         return tag + slope * (length - start)
 
-    def tag_for(self, length: float) -> float:
-        """Tokens are whole, but lines are too coarse for that. Beyond the curve, it is the tag of the nearer end."""
-        return round(self._exact_tag(length), 2) if self.unit == "lines" else int(self._exact_tag(length) + 0.5)
+    def tag_for(self, length: float) -> int:
+        """Beyond the curve, it is the tag of the nearer end."""
+        return int(self._exact_tag(length) + 0.5)
 
     def prompt(self, question: str, length: int) -> Prompt:
         """A tag of 4.3 lines asks three questions in ten for 5, and the rest for 4. Their numbers of words decide."""
@@ -83,10 +87,8 @@ class Calibration:
         """Say each strength's tag, or that no tag gave its length."""
         least, most = (round(end(mean for _, mean in self.curve)) for end in (min, max))
         remedy = "widen bfr_budgets or, if they all give much the same, raise dataset.train_size"
-        if self.unit == "lines":
-            remedy = "ask for `lengths` within that range"
         for name, length in lengths.items():
-            tag = f"a budget of {self.tag_for(length)} {self.unit}"
+            tag = f"a budget of {self.tag_for(length)} tokens"
             if least <= length <= most:
                 say(f"{name}: {tag} comes nearest to {length} tokens on the validation slice")
             else:

@@ -44,9 +44,7 @@ class Lab(Protocol):
     def train(self, examples: Sequence[Example], start: Generator | None = None, **recipe: Any) -> Generator:
         """The backbone, or the trained model `start`, after LoRA training. `recipe` changes keys of the run's."""
 
-    def prune(
-        self, texts: Sequence[str], ratios: Sequence[float], stock: bool = False, formula_safe: bool = False
-    ) -> list[list[str]]:
+    def prune(self, texts: Sequence[str], ratios: Sequence[float], stock: bool = False) -> list[list[str]]:
         """Each text at each ratio, by the distilled pruner or the stock one."""
 
     def llmlingua(self, jobs: list[tuple[str, float]]) -> list[str]:

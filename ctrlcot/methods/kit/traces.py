@@ -94,6 +94,14 @@ def usable(traces: Iterable[Trace], problems: Iterable[Problem] | None = None) -
     return [trace for trace in traces if trace.usable and (ids is None or trace.id in ids)]
 
 
+def shortest(traces: Iterable[Trace]) -> list[Trace]:
+    """Each problem's shortest output, or the first of those that tie."""
+    best: dict[str, Trace] = {}
+    for trace in traces:
+        best[trace.id] = min(best.get(trace.id, trace), trace, key=lambda own: own.total_tokens)
+    return list(best.values())
+
+
 def sound(traces: Sequence[Trace]) -> list[Trace]:
     """Of traces that passed the answer filter, those with no false arithmetic."""
     kept = [trace for trace in traces if not false_steps(trace.text)]

@@ -46,5 +46,5 @@ def answer(lab: Lab, reasoner: Generator, row: str = "CtrlCoT") -> list[Trace]:
     if lengths := {name: length for name, length in budgets.items() if name not in given}:
         calibration = Calibration().measured(reasoner, lab.problems("validation"), params.bfr_budgets, params.cap)
         calibration.report(lengths)
-        budgets |= {name: int(calibration.tag_for(length)) for name, length in lengths.items()}
+        budgets |= {name: calibration.tag_for(length) for name, length in lengths.items()}
     return reason(reasoner, lab.problems("test"), budgets, params.cap, row)

@@ -18,9 +18,9 @@ def seeds(traces: Sequence[Trace], problems: Sequence[Problem]) -> list[Trace]:
     return kept
 
 
-def prune_seeds(lab: Lab, seeds: Sequence[Trace], ratios: Sequence[float], **how: bool) -> list[Trace]:
+def prune_seeds(lab: Lab, seeds: Sequence[Trace], ratios: Sequence[float], stock: bool = False) -> list[Trace]:
     """Eq. 6: every seed trace at every ratio."""
-    pruned = lab.prune([seed.reasoning for seed in seeds], ratios, **how)
+    pruned = lab.prune([seed.reasoning for seed in seeds], ratios, stock)
     return [
         seed.cut_to(text, lab.vocabulary.count(text), method="Pruned", variant=str(ratio))
         for seed, texts in zip(seeds, pruned, strict=True)
