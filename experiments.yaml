@@ -216,6 +216,15 @@ experiments:
         recipe: {<<: [*plus-recipe, *paper-recipe]}
         cap: 512
         hra_cap: 512
+        ratios: [0.4, 0.6, 0.8, 1.0]
+        strengths: [High]
+        budgets: {High: 100, Low: 140}  # 0.5 and 0.7 of what the model writes on the validation rows
+        bfr_budgets: [60, 100, 140]
+        lengths: {High: 100}
+        options: {fs_bon_samples: 2}
+    methods:
+      prompted: [lc-prompt, truncation, original-limited, concise-examples]
+      trained: [tokenskip, fs-bon, reference-sft]
 
   study:
     <<: *table1

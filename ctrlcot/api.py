@@ -126,6 +126,8 @@ class Reasoner:
         }
         settings |= {key: value for key, value in given.items() if value} | chosen_decoding(dtype, temperature, seed)
         decoding, calibration = validated(Decoding, settings, "the options"), stored and Calibration.read(stored)
+        if calibration and not calibration.needs_budget:
+            adapters["bfr"] = adapters["bcr"]
         reasoner = cls(chat, adapters, decoding, resources, calibration or None, _cache(cache), cap)
         reasoner.budget = budget
         return reasoner
@@ -136,20 +138,18 @@ class Reasoner:
         """With a budget, the Budget-Controlled Reasoner answers. Without one, the Budget-Free Reasoner does.
 
         No solution reasons past the budget, unless `limit` is False. A model that was not trained to
-        follow a budget is not told of it, and only meets the limit. With no budget, ctrlcot-plus is told of its
-        highest ceiling, and is not held to it.
+        follow a budget is not told of it, and only meets the limit.
         """
         if (budget := self.budget if budget is None else budget) is not None and budget < 1:
             raise UserError(f"a budget must be at least 1, not {budget}")
-        told = budget or (self._calibration.default if self._calibration else None)
-        kind = "bcr" if told and "bcr" in self._adapters else "bfr"
+        kind = "bcr" if budget and "bcr" in self._adapters else "bfr"
         if kind not in self._adapters:
             raise UserError("this is a Budget-Controlled Reasoner; give a budget")
         if budget and kind == "bfr" and not limit:
             raise UserError("this model was not trained to follow a budget, so only the limit can hold it to one")
         budgeted = self._calibration.prompt if self._calibration else task.with_budget
         asked = [
-            budgeted(text, told) if told and kind == "bcr" else task.plain(text)
+            budgeted(text, budget) if budget and kind == "bcr" else task.plain(text)
             for text in _many("questions", questions)
         ]
         cap = self._capped(max_new_tokens, budget or 0)

@@ -92,9 +92,9 @@ def with_lines(question: str, lines: int) -> Prompt:
     return plain(question, f"\nPlease answer using exactly {lines} lines for the reasoning.")
 
 
-def with_ceiling(question: str, tokens: int) -> Prompt:
-    """ctrlcot-plus's prompt."""
-    return plain(question, f"\nUse at most {tokens} tokens.")
+def only_equations(question: str) -> Prompt:
+    """ctrlcot-plus's prompt for a small budget. For any other, it has the plain one."""
+    return plain(question, "\nWrite only the equations.")
 
 
 def lc_prompt(question: str, ratio: float) -> Prompt:

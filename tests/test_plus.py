@@ -1,4 +1,4 @@
-"""The parts of ctrlcot-plus: tidy traces, ceilings, the hard limit, sound traces and formula-safe pruning."""
+"""The parts of ctrlcot-plus: tidy traces, the two forms, the hard limit, sound traces and formula-safe pruning."""
 
 import random
 import re
@@ -18,7 +18,6 @@ from ctrlcot.engines.generator import Generator
 from ctrlcot.grading.steps import false_steps
 from ctrlcot.methods import plus
 from ctrlcot.methods.kit.calibration import Calibration
-from ctrlcot.methods.kit.ceilings import ladder, taught, under_ceilings
 from ctrlcot.methods.kit.limits import write_within
 from ctrlcot.methods.kit.tidy import tidied, workings
 from ctrlcot.methods.kit.traces import Job
@@ -209,24 +208,13 @@ def test_real_traces_keep_their_arithmetic_and_get_shorter(real_data):
     assert fmean(map(bool, workings(traces, texts))) > 0.8
 
 
-@given(st.lists(st.lists(st.integers(0, 400), min_size=1, max_size=3), min_size=1, max_size=5), st.integers(0, 9))
-def test_each_sample_is_the_fullest_form_that_fits_its_ceiling(lengths, seed):
-    traces = [replace(written(""), id=str(number)) for number in range(len(lengths))]
-    texts = [["z" * length for length in own] for own in lengths]
-    samples = under_ceilings(traces, texts, SimpleNamespace(count=len), seed)
-    for sample in samples:
-        rung, own = taught([sample]).default, lengths[int(sample.id)]
-        assert rung in ladder(400) and sample.prompt == task.with_ceiling("How many?", rung)
-        assert len(task.reasoning(sample.target)) == max(length for length in own if length <= rung)
-    longest = {sample.id: len(task.reasoning(sample.target)) for sample in samples}
-    assert list(longest.values()) == list(map(max, lengths))
-
-
-def test_a_budget_is_rounded_down_to_a_ceiling_that_was_taught():
-    samples = [Example("", task.with_ceiling("Are there 12?", rung), "") for rung in (96, 24, 32, 96)]
-    ceilings = Calibration.read(asdict(taught(samples)))
-    asked = [ceilings.prompt("Q", budget) for budget in (1, 31, 32, 95, 96, 5000)]
-    assert asked == [task.with_ceiling("Q", rung) for rung in (24, 24, 32, 32, 96, 96)] and ceilings.default == 96
+def test_the_working_is_asked_for_under_the_median_length_if_any_was_learnt(backbone):
+    chat = backbone("qwen2")
+    whole = [Example("", task.plain("Q"), task.target("z" * length, "7")) for length in (90, 10, 40)]
+    stored = asdict(plus.forms([*whole, Example("", task.only_equations("Q"), "z")], chat))
+    asked = [Calibration.read(stored).prompt("Q", budget) for budget in (1, 39, 40, 5000)]
+    assert asked == [task.only_equations("Q")] * 2 + [task.plain("Q")] * 2
+    assert plus.forms(whole, chat).prompt("Q", 1) == task.plain("Q")
 
 
 def test_a_stored_countdown_mixes_two_numbers_of_lines_to_reach_a_length_between_them():
@@ -240,12 +228,19 @@ def test_a_stored_curve_without_a_unit_counts_tokens():
     assert Calibration.read([[10, 20.0], [40, 80.0]]).prompt("Q", 50) == task.with_budget("Q", 25)
 
 
-def test_the_pool_has_each_problems_shortest_sound_trace_in_both_forms(backbone):
-    long = "He counts each of his pens with the greatest care, and then he counts them again: 50 + 8 = 58."
-    given = [("6 * 9 = 58", 5, True), ("2 + 2 = 4", 5, False), (long + " Yes.", 31, True), (long, 30, True)]
+def test_the_pool_has_each_problems_shortest_sound_trace_and_every_second_ones_working():
+    given = [
+        ("6 * 9 = 58", 5, True),
+        ("2 + 2 = 4", 5, False),
+        ("29 + 29 = 58", 31, True),
+        ("So 2 * 29 = 58", 30, True),
+    ]
     traces = [replace(written(text), total_tokens=tokens, correct=correct) for text, tokens, correct in given]
-    pool = plus.pool(traces, backbone("qwen2"), 0)
-    assert [task.reasoning(sample.target) for sample in pool] == ["50+8=58", long.replace("50 + 8 = ", "50+8=")]
+    pool = plus.pool([*traces, replace(written("It is 50 + 8 = 58"), id="second")])
+    assert [(sample.prompt, task.reasoning(sample.target)) for sample in pool] == [
+        (task.plain("How many?"), "So 2*29=58"), (task.plain("How many?"), "It is 50+8=58"),
+        (task.only_equations("How many?"), "2*29=58"),
+    ]  # fmt: skip
 
 
 def test_a_thinking_model_learns_its_whole_thinking_only_where_short_reasoning_fails(backbone):
@@ -254,7 +249,7 @@ def test_a_thinking_model_learns_its_whole_thinking_only_where_short_reasoning_f
     lab = SimpleNamespace(
         backbone=lambda: scripted(chat, lambda *_: task.target("Easy.", "58")), vocabulary=chat,
         problems={"a": problems, "b": []}.get, traces={"own_traces": thought}.get,
-        params=SimpleNamespace(cap=99, seed=0),
+        params=SimpleNamespace(cap=99, seed=0, options={}),
     )  # fmt: skip
     assert [sample.target for sample in plus.examples(lab)] == [
         task.target("Easy.", "58"), task.target("Let me see.", "59"),

@@ -5,6 +5,8 @@ from importlib import import_module
 
 import pytest
 
+from ctrlcot.store import records
+from ctrlcot.store.records import Trace
 from tests.conftest import ROOT, read_jsonl, write_jsonl
 
 STUDY = ROOT / "results/gsm8k-olmo"
@@ -45,3 +47,24 @@ def test_a_file_that_lacks_a_problem_is_refused(with_data, tmp_path):
     short = write_jsonl(tmp_path / "short.jsonl", read_jsonl(STUDY / "validation/original.jsonl")[1:])
     with pytest.raises(SystemExit, match="exactly the 200 validation problems"):
         with_data("study").load(short, "validation")
+
+
+def test_the_pipelines_rows_are_collected_once_with_what_was_asked(script, tmp_path):
+    def row(method, variant, budget=None, output="Answer: 7"):
+        return Trace("test-3", "How many?", "7", None, method, variant, output, 0, 3, "end", budget)
+
+    rows = {
+        "answer/gsm8k-olmo/tokenskip": [row("TokenSkip", "High")],
+        "eval_bcr/gsm8k-olmo": [row("CtrlCoT", "High", 100), row("CtrlCoT", "Low", 140)],
+        "eval_bfr/gsm8k-olmo": [row("BFR", "-")],
+        "eval_bfr/demo": [row("Other", "-")],
+    }
+    for folder, traces in rows.items():
+        records.save(tmp_path / "artifacts" / folder / "traces.jsonl", traces, Trace)
+    collect, into = script("collect").collect, tmp_path / "outputs"
+    names = collect(tmp_path, into)
+    assert {name: read_jsonl(into / f"{name}.jsonl")[0]["asked"] for name in names} == {
+        "tokenskip-0.5": 0.5, "ctrlcot-100": 100, "ctrlcot-140": 140, "bfr": None,
+    }  # fmt: skip
+    records.save(tmp_path / "artifacts/eval_bfr/gsm8k-olmo/traces.jsonl", [row("BFR", "-", output="8")], Trace)
+    assert collect(tmp_path, into) == [] and read_jsonl(into / "bfr.jsonl")[0]["output"] == "Answer: 7"

@@ -146,7 +146,26 @@ def test_thinking_is_switched_off_in_the_models_own_way(name, by_default, off, c
     assert same == name.startswith("llama")
 
 
-@pytest.mark.parametrize("unit", ["tokens", "ceiling", "lines"])
+@pytest.mark.parametrize("instruction", [None, ""])
+@pytest.mark.parametrize("working_below", [0, 40])
+def test_the_served_template_chooses_the_form_as_solve_does_and_needs_no_budget(working_below, instruction, chat_for):
+    chat = chat_for("qwen2_5", instruction=instruction)
+    forms = Calibration("form", working_below=working_below)
+
+    def served(question, **options):
+        asked, options = [{"role": "user", "content": question}], options | {"add_generation_prompt": True}
+        return chat.tokenizer.apply_chat_template(asked, chat_template=served_template(chat, forms), **options)
+
+    for budget in (1, 39, 40, 500):
+        assert served("Why?", budget=budget)["input_ids"] == chat.prompt_ids(forms.prompt("Why?", budget))
+    assert served("Why?")["input_ids"] == chat.prompt_ids(task.plain("Why?"))
+    for whole in (forms.prompt("Why?", 1), task.plain("Why?")):
+        assert served(chat.user_text(whole) + whole.tag)["input_ids"] == chat.prompt_ids(whole)
+    with pytest.raises(Exception, match="Give `budget`"):
+        served("Why?", budget="many")
+
+
+@pytest.mark.parametrize("unit", ["tokens", "lines"])
 def test_the_served_template_calibrates_as_solve_does(unit, chat_for):
     chat, calibration = chat_for("qwen2_5"), Calibration(unit, [(1, 21.5), (2, 33.25), (4, 30.0), (9, 77.125)])
 

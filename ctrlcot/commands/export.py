@@ -112,10 +112,9 @@ class Export:
     sampling: Mapping[str, Any] = field(default_factory=dict)
     cap: int = 0
 
-    def write(self, folder: Path, merge: bool, budget: int | None = None) -> None:
+    def write(self, folder: Path, merge: bool, budget: int | None = None, with_tokenizer: bool = True) -> None:
         chat, model, calibration = self.chat, self.chat.model, self.calibration or Calibration()
         budgets, cap = calibration if self.budgeted else None, max(1024, self.cap)
-        default = budget or calibration.default
         # The export is used from elsewhere, where a relative path would lead nowhere.
         name, revision = (str(Path(model.name).resolve()), "main") if model.on_disk else (model.name, model.revision)
         adapted = read_json(self.adapter / "adapter_config.json")
@@ -126,24 +125,27 @@ class Export:
             write_json(
                 folder / "adapter_config.json", adapted | {"base_model_name_or_path": name, "revision": revision}
             )
-        _save_tokenizer(chat, served_template(chat, budgets, default), folder)
-        if for_ollama := merge and bool(default or not budgets):
-            write_text(
-                folder / "Modelfile", modelfile(chat, budgets, default, self.sampling.get("temperature", 0), cap)
-            )
+        template = served_template(chat, budgets, budget)
+        if with_tokenizer:
+            _save_tokenizer(chat, template, folder)
+        else:
+            write_text(folder / "chat_template.jinja", template)
+        if for_ollama := merge and bool(budget or not (budgets and budgets.needs_budget)):
+            write_text(folder / "Modelfile", modelfile(chat, budgets, budget, self.sampling.get("temperature", 0), cap))
         note = {
             "format": EXPORT_FORMAT, "reasoner": "bcr" if budgets else "bfr", "model": name, "revision": revision,
             "dtype": self.dtype, "task": chat.task.model_dump(), "sampling": self.sampling, "budget": budget,
             "cap": self.cap, "calibration": self.calibration and asdict(self.calibration),
         }  # fmt: skip
         write_json(folder / EXPORT_NOTE, note)
-        tag = calibration.tag_for(100) if calibration.curve else 100
-        prompt = calibration.tagged("QUESTION", tag) if budgets else task.plain("QUESTION")
+        tag = calibration.tag_for(100)
+        prompt = calibration.tagged("QUESTION", tag) if budgets and budgets.needs_budget else task.plain("QUESTION")
         card = _card(
             backbone=name, revision=revision, merged=merge, budgeted=self.budgeted, system=chat.template().system,
             user=chat.user_text(prompt) + prompt.tag, stop_ids=sorted(chat.stop_ids), results=self.results.markdown(),
             dtype=self.dtype, tag=tag, answer=chat.task.answer_line.target("", "…").strip(), thinks=chat.thinks,
-            sampling=self.sampling, cap=cap, default=default, for_ollama=for_ollama, **asdict(calibration),
+            sampling=self.sampling, cap=cap, default=budget, for_ollama=for_ollama, **asdict(calibration),
+            working_tag=task.only_equations("").tag.strip(), with_tokenizer=with_tokenizer,
             rank=next((rank for rank in VLLM_RANKS if rank >= adapted["r"]), adapted["r"]),
         )  # fmt: skip
         write_text(folder / "README.md", card)

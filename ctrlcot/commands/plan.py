@@ -115,8 +115,8 @@ def _work(run: Run, m: Measured) -> dict[str, Work]:
             0, epochs * (a + b) * solved * (frame + fmean(run.tokenskip_ratios) * m.kept_lengths[PLAIN])
         ),
         # A concise trace has about half of a plain one's tokens, and its working a third of that.
-        "examples plus": Work((a + b) * plain * 2 / 3),
-        "train plus": Work(0, plus_epochs * (a + b) * solved * (frame + _TAG + _ANSWER_LINE + plain * 2 / 3)),
+        "examples plus": Work((a + b) * (1 + run.options.get("plus_samples", 2)) * plain * 2 / 3),
+        "train plus": Work(0, plus_epochs * (a + b) * solved * (frame + plain * 0.6)),
         "evaluate plus": Work(tried * sum(min(n, plain / 2) + _ANSWER_LINE for n in ceilings)),
         "evaluate tokenskip": Work(test * sum(ratio * plain + _ANSWER_LINE for ratio in ratios)),
     }

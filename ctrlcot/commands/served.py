@@ -34,13 +34,14 @@ def adds_bos(chat: Chat) -> bool:
 
 def served_template(chat: Chat, calibration: Calibration | None, budget: int | None = None) -> str:
     """`calibration` is None for a model that takes no budget. `budget` is for a client that gives none."""
-    template = chat.template()
+    template, form = chat.template(), calibration and not calibration.needs_budget
+    tagged = task.only_equations("") if form else calibration and calibration.tagged("", 0)
     return _file("served.jinja").render(
         own=template.source.removesuffix("\n"),
         options=template.options, system=template.system, skip=template.skip, before=_before(chat),
         budgeted=calibration is not None, default=budget, lines=calibration and calibration.unit == "lines",
         pieces=calibration.pieces if calibration and calibration.curve else [],
-        tag_parts=calibration and calibration.tagged("", 0).tag.split("0"),
+        tag_parts=tagged and tagged.tag.split("0"), form=form, working_below=calibration and calibration.working_below,
     )  # fmt: skip
 
 
@@ -49,8 +50,7 @@ def modelfile(chat: Chat, calibration: Calibration | None, budget: int | None, t
     tags: dict[str, list[int]] = {}
     for words in range(1, _WORDS + 1):
         if calibration and budget:
-            asking = calibration.prompt if calibration.curve else calibration.tagged
-            tags.setdefault(asking(" " * (words - 1), budget).tag, []).append(words % _WORDS)
+            tags.setdefault(calibration.prompt(" " * (words - 1), budget).tag, []).append(words % _WORDS)
     head, tail = chat.template().prompt(USER).split(USER)
     if adds_bos(chat):
         head = head.removeprefix(chat.tokenizer.bos_token)

@@ -2,48 +2,63 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from statistics import median_low
 
+from ctrlcot import task
 from ctrlcot.engines.generator import Generator
 from ctrlcot.methods import concise_examples
-from ctrlcot.methods.kit.ceilings import taught, under_ceilings
+from ctrlcot.methods.kit.calibration import Calibration
 from ctrlcot.methods.kit.lab import Lab
 from ctrlcot.methods.kit.limits import write_within
 from ctrlcot.methods.kit.tidy import tidied, workings
-from ctrlcot.methods.kit.traces import Job, graded, report_yield, shortest, sound, usable, write
-from ctrlcot.model.chat import Vocabulary
+from ctrlcot.methods.kit.traces import Job, example, graded, report_yield, shortest, sound, usable, write
+from ctrlcot.model.chat import Chat
 from ctrlcot.store.project import CALIBRATION
 from ctrlcot.store.records import NO_STRENGTH, PLUS, PLUS_UNLIMITED, Example, Trace
 
 
-def pool(traces: Sequence[Trace], backbone: Vocabulary, seed: int) -> list[Example]:
-    """Each problem's shortest sound trace: tidied, under a ceiling that it fits, and its working under a lower one."""
+def pool(traces: Sequence[Trace], arithmetic: bool = True) -> list[Example]:
+    """Each problem's shortest sound trace, tidied, and for every second problem its working as well."""
     kept = shortest(sound(usable(traces)))
-    texts = tidied(kept)
-    return under_ceilings(kept, list(zip(texts, workings(kept, texts), strict=True)), backbone, seed)
+    texts = tidied(kept, arithmetic)
+    whole = [example(trace, task.plain(trace.question), text) for trace, text in zip(kept, texts, strict=True)]
+    brief = zip(kept[::2], workings(kept[::2], texts[::2]), strict=True)
+    return whole + [example(trace, task.only_equations(trace.question), text) for trace, text in brief if text]
+
+
+def forms(examples: Sequence[Example], chat: Chat) -> Calibration:
+    """The working is asked for under a budget that would cut off most whole traces, if any working was learnt."""
+    whole = [chat.count(chat.task.answer_line.reasoning(own.target)) for own in examples if not own.prompt.tag]
+    return Calibration("form", working_below=median_low(whole) if len(whole) < len(examples) else 0)
 
 
 def examples(lab: Lab) -> list[Example]:
-    backbone, problems = lab.backbone(), lab.problems("a") + lab.problems("b")
-    prompts = [replace(concise_examples.prompt(p.question, backbone.chat.task), may_think=False) for p in problems]
-    jobs = [Job(p, NO_STRENGTH, prompt, lab.params.cap) for p, prompt in zip(problems, prompts, strict=True)]
+    backbone, params = lab.backbone(), lab.params
+    seeds = [None, *(params.seed * 1000 + number for number in range(params.options.get("plus_samples", 2)))]
+    jobs = [
+        Job(p, NO_STRENGTH, replace(prompt, may_think=False), params.cap, seed=seed)
+        for p in lab.problems("a") + lab.problems("b")
+        for prompt in [concise_examples.prompt(p.question, backbone.chat.task)]
+        for seed in seeds
+    ]
     traces = graded(write(backbone, "ctrlcot-plus's traces", jobs))
     if backbone.chat.thinks:  # What it solves only by thinking is kept at the length that takes.
         solved = {trace.id for trace in usable(traces)}
         traces += [trace for trace in lab.traces("own_traces") if trace.id not in solved]
     report_yield("ctrlcot-plus's answer filter", traces, "raise cap or dataset.train_size, or use a stronger backbone")
-    return pool(traces, lab.vocabulary, lab.params.seed)
+    return pool(traces)
 
 
 def train(lab: Lab, examples: Sequence[Example]) -> Generator:
-    lab.note(CALIBRATION, asdict(taught(examples)))
+    lab.note(CALIBRATION, asdict(forms(examples, lab.vocabulary)))
     return lab.train(examples, **lab.params.options.get("plus_recipe", {}))
 
 
 def answer(lab: Lab, model: Generator) -> list[Trace]:
-    """Each length as a ceiling: only asked for, and under the hard limit."""
-    ceilings = taught(lab.examples())
+    """Each budget's prompt alone, and under the hard limit."""
+    asking = forms(lab.examples(), lab.vocabulary)
     jobs = [
-        Job(problem, name, ceilings.prompt(problem.question, length), lab.params.cap, length)
+        Job(problem, name, asking.prompt(problem.question, length), lab.params.cap, length)
         for name, length in lab.lengths(lab.params.lengths).items()
         for problem in lab.problems("test")
     ]

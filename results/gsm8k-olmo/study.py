@@ -1,11 +1,12 @@
 """The study's model and problems, and the files in which its outputs are kept."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
-from ctrlcot.config import PAPERS_TASK, Experiment, Resources, Task, read_yaml, validated
+from ctrlcot.config import PAPERS_TASK, STRENGTHS, Experiment, Resources, Task, read_yaml, validated
 from ctrlcot.data.splits import load_splits
 from ctrlcot.engines.generator import Generator
 from ctrlcot.methods.kit.traces import graded
@@ -42,10 +43,19 @@ def _index(problem: Problem | Trace) -> int:
     return int(problem.id.rpartition("-")[2]) - 1
 
 
+def asked(trace: Trace) -> float | None:
+    """A budget in tokens, or else a share of them."""
+    return trace.budget or STRENGTHS.get(trace.variant)
+
+
+def name_of(trace: Trace) -> str:
+    return "-".join(re.findall(r"[\w.]+", f"{trace.method} {asked(trace) or ''}".lower()))
+
+
 def save(file: Path, traces: Sequence[Trace]) -> None:
     """Only what the model wrote. The questions and answers stay with the data set."""
     rows = (
-        {"index": _index(t), "method": t.method, "asked": t.budget, "output": t.output}
+        {"index": _index(t), "method": t.method, "asked": asked(t), "output": t.output}
         | {"stop": t.stop, "answer_format": t.answer_format}
         for t in sorted(traces, key=_index)
     )
@@ -62,7 +72,7 @@ def load(file: Path, part: str) -> list[Trace]:
         Trace(
             problem.id, problem.question, problem.gold, problem.level, row["method"], str(row["asked"] or NO_STRENGTH),
             row["output"], chat().count(AnswerLine(row["answer_format"]).reasoning(row["output"])),
-            chat().count(row["output"]), row["stop"], row["asked"], answer_format=row["answer_format"],
+            chat().count(row["output"]), row["stop"], answer_format=row["answer_format"],
         )
         for row, problem in zip(rows, wanted, strict=True)
     ]  # fmt: skip

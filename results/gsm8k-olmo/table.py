@@ -13,7 +13,7 @@ from ctrlcot.report.scores import Scores, cell, mean_tokens
 from ctrlcot.report.table import Table, renderings
 from ctrlcot.report.tables import figures as columns
 from ctrlcot.store.files import write_text
-from ctrlcot.store.records import Trace
+from ctrlcot.store.records import NO_STRENGTH, Trace
 
 RIVALS = ("Original", "FS-BoN", "Concise examples")
 
@@ -23,7 +23,7 @@ def _measures(traces: Sequence[Trace]) -> Measures:
 
 
 def _label(trace: Trace) -> str:
-    return f"{trace.method}, {trace.budget}" if trace.budget else trace.method
+    return trace.method if trace.variant == NO_STRENGTH else f"{trace.method}, {trace.variant}"
 
 
 def report(part: str, into: Path) -> str:
@@ -38,7 +38,7 @@ def report(part: str, into: Path) -> str:
     lines = []
     for own in rows.values():
         found = scores.setdefault(own[0].method, {})[own[0].variant] = cell(own, original)
-        lines.append({"Method": own[0].method} | columns(found) | {"Tokens": None, "TE": None})
+        lines.append({"Method, and what was asked": _label(own[0])} | columns(found) | {"Tokens": None, "TE": None})
     note = f"OLMo-2 1B on {len(files[0])} {part} problems of GSM8K. Every token that the model wrote is counted."
     tables = [Table("Accuracy and length", lines, [note])]
     for rival in filter(rows.__contains__, RIVALS):

@@ -23,7 +23,6 @@ from ctrlcot.training.adapters import train_adapter
 RUN = study.RUN
 SHORT_ANSWER = Task(answer_format="Answer: {answer}")
 GREEDY_CAP = 256
-CEILINGS = (256, 192, 48)
 _SENTENCE_END = re.compile(r"(?<=[.!?]) +(?=[A-Z])|\n+")
 
 
@@ -70,11 +69,13 @@ def distilled() -> Generator:
     return _trained([example(_answering_briefly(t), task.plain(t.question), without_restatement(t)) for t in kept])
 
 
+def pool(tight: bool) -> list[Example]:
+    return plus.pool([_answering_briefly(trace) for number in range(3) for trace in samples(number)], tight)
+
+
 @cache
-def with_ceilings(sampled: int) -> Generator:
-    """ctrlcot-plus's pool, from the greedy traces and this many samples of each problem."""
-    traces = [_answering_briefly(trace) for number in range(sampled + 1) for trace in samples(number)]
-    return _trained(plus.pool(traces, study.chat(), RUN.seed))
+def two_forms(tight: bool) -> Generator:
+    return _trained(pool(tight))
 
 
 def validate(
@@ -88,17 +89,13 @@ def validate(
     study.stored(name, "validation", written)
 
 
-def _under_ceilings(method: str, sampled: int, ceilings: Sequence[int]) -> list[Callable[[], object]]:
-    model = partial(with_ceilings, sampled)
-    return [partial(validate, method, model, partial(task.with_ceiling, tokens=n), n) for n in ceilings]
-
-
 TRIALS: dict[str, list[Callable[[], object]]] = {
     "original": [partial(validate, "Original", study.model, task.plain)],
     "concise-examples": [partial(validate, "Concise examples", study.model, after_examples)],
     "samples": [partial(samples, number) for number in range(3)],
     "distilled": [partial(validate, "Distilled", distilled, task.plain, limit) for limit in (None, 160, 120)],
-    "ceilings": _under_ceilings("Ceilings", 0, CEILINGS),
+    "tight": [partial(validate, "Tight", partial(two_forms, True), task.plain, limit) for limit in (256, 192)],
+    "spaced": [partial(validate, "Spaced", partial(two_forms, False), task.plain, 192)],
 }
 
 if __name__ == "__main__":

@@ -72,10 +72,9 @@ def test_solve_and_an_export_give_ctrlcot_pluss_own_outputs(everything, tmp_path
     for reasoner in (Reasoner.load(run="mine", plus=True), Reasoner.load(tmp_path / "out")):
         solutions = reasoner.solve([trace["question"] for trace in traces], 5, 64)
         assert [solution.output for solution in solutions] == [trace["output"] for trace in traces]
-        highest = everything.json("artifacts/train/mine/plus/calibration.json")["curve"][-1][0]
-        assert reasoner.solve(["Cy has 2 pens"], None, 64) == reasoner.solve(["Cy has 2 pens"], highest, 64, False)
+        assert reasoner.solve(["Cy has 2 pens"], None, 64) == reasoner.solve(["Cy has 2 pens"], 999, 64, False)
     card = (tmp_path / "out/README.md").read_text()
-    assert "Use at most" in card and "This model, under the hard limit" in card
+    assert "The budget is optional" in card and "This model, under the hard limit" in card
 
 
 def test_ctrlcot_plus_is_weighed_for_the_recommendation_and_joins_the_studies(everything):

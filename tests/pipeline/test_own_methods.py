@@ -19,11 +19,8 @@ def test_a_trained_method_is_one_file_and_gets_its_row_in_table_1(finished, tabl
     assert scores.pop("Shortest of four")["-"]["problems"] == scores.pop("Prefers short")["-"]["problems"] == 9
     assert scores == table1.json("metrics/table1.json")["mine"]
     assert "| Shortest of four " in (finished / "metrics/table1.md").read_text()
-    assert (
-        finished.work("train", "mine/shortest")["tokens_trained"]
-        > 0
-        == finished.work("train", "mine/tokenskip")["tokens_trained"]
-    )
+    assert finished.work("train", "mine/shortest")["training_tokens"] > 0
+    assert finished.work("train", "mine/tokenskip")["tokens_trained"] == 0
     assert finished.work("examples", "mine/prefer-short")["training_tokens"] > 0
     assert all(
         pair["rejected"] for pair in read_jsonl(finished / "artifacts/examples/mine/prefer-short/examples.jsonl")

@@ -28,13 +28,14 @@ def wanted_lengths(strengths: Sequence[str], given: Mapping[Any, Any], original:
 
 @dataclass(frozen=True)
 class Calibration:
-    """What a reasoner's budget tag says, and the length that each tag gives.
+    """What a reasoner's budget tag says, and the mean length that each tag gave.
 
-    CtrlCoT's tag is a number of tokens to come near, and ctrlcot-plus's a ceiling. Stored reasoners may count lines.
+    CtrlCoT's tag is a number of tokens, and ctrlcot-plus's a form of reasoning. Stored reasoners may count lines.
     """
 
-    unit: Literal["tokens", "ceiling", "lines"] = "tokens"
-    curve: Sequence[Sequence[float]] = ()  # (tag, mean or greatest length), by rising tag
+    unit: Literal["tokens", "form", "lines"] = "tokens"
+    curve: Sequence[Sequence[float]] = ()  # (tag, mean length), by rising tag. With none, the budget is the tag.
+    working_below: int = 0  # For "form": a budget under this asks for the equations alone.
 
     @classmethod
     def read(cls, stored: Any) -> Self:
@@ -42,13 +43,13 @@ class Calibration:
         return cls(curve=stored) if isinstance(stored, list) else cls(**stored)
 
     @property
-    def default(self) -> int | None:
-        """The tag when no budget is given. The highest ceiling leaves room for any problem that was trained on."""
-        return int(self.curve[-1][0]) if self.unit == "ceiling" else None
+    def needs_budget(self) -> bool:
+        return self.unit != "form"
 
     def tagged(self, question: str, tag: int) -> Prompt:
-        prompts = {"tokens": task.with_budget, "ceiling": task.with_ceiling, "lines": task.with_lines}
-        return prompts[self.unit](question, tag)
+        if self.unit == "form":
+            return task.only_equations(question) if tag < self.working_below else task.plain(question)
+        return task.with_lines(question, tag) if self.unit == "lines" else task.with_budget(question, tag)
 
     def measured(self, reasoner: Generator, validation: Sequence[Problem], tags: Iterable[int], cap: int) -> Self:
         """With the curve of these tags."""
@@ -60,17 +61,17 @@ class Calibration:
     @cached_property
     def pieces(self) -> list[tuple[float, float, float]]:
         """The inverse of the curve, as (length, tag, slope) from each length on. An export's template has them."""
-        tags, means = zip(*self.curve, strict=True)
-        if self.unit == "ceiling":
-            return [(start, tag, 0) for start, tag in zip([0, *tags[1:]], tags, strict=True)]
         from scipy.optimize import isotonic_regression
 
+        tags, means = zip(*self.curve, strict=True)
         # Noise can make a larger tag give a shorter mean, and the curve has to rise to be inverted.
         points = list(zip(map(float, isotonic_regression(means).x), tags, strict=True))
         rising = [(x, tag, (more - tag) / (far - x)) for (x, tag), (far, more) in pairwise(points) if far > x]
         return [(round(x, 4), tag, round(slope, 4)) for x, tag, slope in [(0, tags[0], 0), *rising, (*points[-1], 0)]]
 
     def _exact_tag(self, length: float) -> float:
+        if not self.curve:
+            return length
         start, tag, slope = [piece for piece in self.pieces if length >= piece[0]][-1]
         return tag + slope * (length - start)
 
