@@ -5,6 +5,7 @@ from importlib import import_module
 
 import pytest
 
+from ctrlcot import Reasoner, task
 from ctrlcot.store import records
 from ctrlcot.store.records import Trace
 from tests.conftest import ROOT, read_jsonl, write_jsonl
@@ -24,12 +25,13 @@ def with_data(script, real_data, monkeypatch):
     return script
 
 
-def test_outputs_are_kept_without_questions_and_never_from_the_rows_that_are_held_back():
-    files = sorted(STUDY.glob("validation/*.jsonl"))
+@pytest.mark.parametrize(("folder", "indices"), [("validation", range(600, 800)), ("outputs", range(500))])
+def test_outputs_are_kept_without_questions_and_never_from_the_rows_that_are_held_back(folder, indices):
+    files = sorted(STUDY.glob(f"{folder}/*.jsonl"))
     assert files
     for file in files:
         rows = read_jsonl(file)
-        assert [row["index"] for row in rows] == list(range(600, 800))
+        assert [row["index"] for row in rows] == list(indices)
         assert {key for row in rows for key in row} == {"index", "method", "asked", "output", "stop", "answer_format"}
 
 
@@ -39,8 +41,16 @@ def test_an_index_is_the_row_of_the_data_sets_file(with_data, real_data):
     assert [trace.question for trace in traces] == [json.loads(row)["question"].strip() for row in rows[600:800]]
 
 
-def test_the_committed_table_follows_from_the_committed_outputs(with_data, tmp_path):
-    assert with_data("table").report("validation", tmp_path) == (STUDY / "validation/table.md").read_text()
+@pytest.mark.parametrize("part", ["validation", "test"])
+def test_the_committed_table_follows_from_the_committed_outputs(with_data, part, tmp_path):
+    assert with_data("table").report(part, tmp_path) == (with_data("study").folder(part) / "table.md").read_text()
+
+
+def test_the_committed_adapter_is_small_and_opens_with_or_without_a_budget():
+    assert sum(file.stat().st_size for file in (STUDY / "adapter").iterdir()) < 13e6
+    reasoner = Reasoner.load(STUDY / "adapter")
+    assert reasoner._adapters == dict.fromkeys(["bcr", "bfr"], STUDY / "adapter")
+    assert reasoner._calibration.prompt("Q", 48) == task.only_equations("Q")
 
 
 def test_a_file_that_lacks_a_problem_is_refused(with_data, tmp_path):

@@ -17,10 +17,10 @@ from ctrlcot.store.project import CALIBRATION
 from ctrlcot.store.records import NO_STRENGTH, PLUS, PLUS_UNLIMITED, Example, Trace
 
 
-def pool(traces: Sequence[Trace], arithmetic: bool = True) -> list[Example]:
+def pool(traces: Sequence[Trace]) -> list[Example]:
     """Each problem's shortest sound trace, tidied, and for every second problem its working as well."""
     kept = shortest(sound(usable(traces)))
-    texts = tidied(kept, arithmetic)
+    texts = tidied(kept)
     whole = [example(trace, task.plain(trace.question), text) for trace, text in zip(kept, texts, strict=True)]
     brief = zip(kept[::2], workings(kept[::2], texts[::2]), strict=True)
     return whole + [example(trace, task.only_equations(trace.question), text) for trace, text in brief if text]

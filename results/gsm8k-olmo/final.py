@@ -29,13 +29,13 @@ def export() -> None:
     """In bfloat16 and with no tokenizer, which makes it small enough to keep in git."""
     from safetensors.torch import load_file, save_file
 
-    chat, trained = study.chat(trials.SHORT_ANSWER), trials.two_forms(True).setup.adapter
+    chat, trained = study.chat(trials.SHORT_ANSWER), trials.two_forms().setup.adapter
     assert trained
-    results = Table("Measured results", [], ["Its figures on GSM8K are in [the study's table](../outputs/table.md)."])
+    results = Table("Measured results", [], ["Its figures on GSM8K are in ../outputs/table.md."])
     with TemporaryDirectory() as scratch, atomic(ADAPTER) as draft:
         weights = shutil.copytree(trained, Path(scratch, "adapter")) / "adapter_model.safetensors"
         save_file({name: tensor.bfloat16() for name, tensor in load_file(weights).items()}, weights, {"format": "pt"})
-        forms = plus.forms(trials.pool(True), chat)
+        forms = plus.forms(trials.pool(), chat)
         exported = Export(chat, weights.parent, "float32", results, True, forms, cap=study.RUN.cap)
         exported.write(draft, merge=False, with_tokenizer=False)
 

@@ -69,13 +69,13 @@ def distilled() -> Generator:
     return _trained([example(_answering_briefly(t), task.plain(t.question), without_restatement(t)) for t in kept])
 
 
-def pool(tight: bool) -> list[Example]:
-    return plus.pool([_answering_briefly(trace) for number in range(3) for trace in samples(number)], tight)
+def pool() -> list[Example]:
+    return plus.pool([_answering_briefly(trace) for number in range(3) for trace in samples(number)])
 
 
 @cache
-def two_forms(tight: bool) -> Generator:
-    return _trained(pool(tight))
+def two_forms() -> Generator:
+    return _trained(pool())
 
 
 def validate(
@@ -94,8 +94,7 @@ TRIALS: dict[str, list[Callable[[], object]]] = {
     "concise-examples": [partial(validate, "Concise examples", study.model, after_examples)],
     "samples": [partial(samples, number) for number in range(3)],
     "distilled": [partial(validate, "Distilled", distilled, task.plain, limit) for limit in (None, 160, 120)],
-    "tight": [partial(validate, "Tight", partial(two_forms, True), task.plain, limit) for limit in (256, 192)],
-    "spaced": [partial(validate, "Spaced", partial(two_forms, False), task.plain, 192)],
+    "tight": [partial(validate, "Tight", two_forms, task.plain, limit) for limit in (256, 192)],
 }
 
 if __name__ == "__main__":

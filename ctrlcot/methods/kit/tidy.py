@@ -23,8 +23,8 @@ def _equations(text: str) -> list[Span]:
     return [span for span in unit_spans(text) if _RESULT.search(text, *span)]
 
 
-def _tight(text: str, arithmetic: bool) -> str:
-    for start, end in reversed(_equations(text) if arithmetic else []):
+def _tight(text: str) -> str:
+    for start, end in reversed(_equations(text)):
         text = text[:start] + _SPACED.sub(r"\1", text[start:end]) + text[end:]
     return _OPENER.sub(lambda found: found[1].upper(), _NO_CENTS.sub("", text))
 
@@ -39,9 +39,9 @@ def _concluding(traces: Sequence[Trace], texts: Sequence[str]) -> list[list[Span
     return [own if verdict.correct else [] for own, verdict in zip(equations, verdicts, strict=True)]
 
 
-def tidied(traces: Sequence[Trace], arithmetic: bool = True) -> list[str]:
+def tidied(traces: Sequence[Trace]) -> list[str]:
     """Without the spaces in arithmetic, openers such as "So,", or the sentences that only say the answer again."""
-    texts = [_tight(trace.reasoning.strip(), arithmetic) for trace in traces]
+    texts = [_tight(trace.reasoning.strip()) for trace in traces]
     return [
         text[: _SENTENCE_END.search(text, own[-1][1]).start()] if own else text
         for text, own in zip(texts, _concluding(traces, texts), strict=True)
