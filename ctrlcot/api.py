@@ -96,6 +96,8 @@ class Reasoner:
         if run:
             kinds = {"bcr": "plus"} if plus else {"bcr": "bcr", "bfr": "bfr"}
             chat, params = trained(run, root, current=list(kinds.values()))
+            if plus:
+                chat = chat.of_method("plus", params.get(f"experiment.runs.{run}.options", {}))
             adapters = {kind: root / reasoner_folder(run, own) / "adapter" for kind, own in kinds.items()}
             stored = read_json(plus_calibration(run, root)) if plus else None
             settings, cap = (

@@ -1,6 +1,7 @@
 """The schema of `params.yaml`. docs/params.md describes each key."""
 
 import difflib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar, get_args
 
@@ -14,6 +15,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationError,
+    field_validator,
     model_validator,
 )
 from ruamel.yaml import YAML, YAMLError
@@ -181,20 +183,23 @@ def chosen_decoding(dtype: str | None, temperature: float | None, seed: int | No
     )
 
 
+_OWN_FORMAT = "_answer_format"
+
+
+def _has_answer(form: Any) -> Any:
+    if not isinstance(form, str) or form.count(ANSWER) != 1 or "\n" in form or not AnswerLine(form).label:
+        raise ValueError(f"an answer format is one line, with a label and then {ANSWER}, as in `Answer: {ANSWER}`")
+    return form
+
+
 class Task(Section):
     """What is particular to the problems. The defaults are the paper's."""
 
     system: str = SYSTEM
     instruction: str | None = None
-    answer_format: str = ANSWER_FORMAT
+    answer_format: Annotated[str, AfterValidator(_has_answer)] = ANSWER_FORMAT
     thinking: bool | None = None  # None leaves it to the model's template.
     grader: Slug | None = None
-
-    @model_validator(mode="after")
-    def _has_answer(self) -> Self:
-        if self.answer_format.count(ANSWER) != 1 or "\n" in self.answer_format or not self.answer_line.label:
-            raise ValueError(f"answer_format is one line, with a label and then {ANSWER}, as in `Answer: {ANSWER}`")
-        return self
 
     @property
     def answer_line(self) -> AnswerLine:
@@ -209,6 +214,11 @@ class Task(Section):
         return (
             INSTRUCTION if self.answer_format == ANSWER_FORMAT else f"Please reason step by step, and end with: {line}"
         )
+
+    def of_method(self, name: str, options: Mapping[str, Any]) -> "Task":
+        """The task of a method's trained model, which a run's options may give an answer line of its own."""
+        given = options.get(name.replace("-", "_") + _OWN_FORMAT, self.answer_format)
+        return Task(**self.model_dump() | {"answer_format": given})
 
 
 PAPERS_TASK = Task()
@@ -249,6 +259,11 @@ class Run(Section):
     strong: Sweep
     lengths: Budgets
     options: dict[str, Any]  # for methods that have settings of their own
+
+    @field_validator("options")
+    @classmethod
+    def _formats(cls, options: dict[str, Any]) -> dict[str, Any]:
+        return {key: _has_answer(value) if key.endswith(_OWN_FORMAT) else value for key, value in options.items()}
 
     @model_validator(mode="after")
     def _servable(self) -> Self:

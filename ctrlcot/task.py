@@ -12,6 +12,7 @@ import regex
 SYSTEM = "You are a helpful assistant."
 INSTRUCTION = "Please reason step by step, and put your final answer within \\boxed{}."
 ANSWER = "{answer}"  # Where an answer format has the answer.
+SHORT_FORMAT = "Answer: {answer}"
 ANSWER_FORMAT = "The final answer is: $\\boxed{{answer}}$"
 
 ULTRA_CONCISE = "Ultra-Concise"
@@ -172,6 +173,12 @@ class AnswerLine:
     def target(self, reasoning: str, gold: str) -> str:
         """A training target: the trace, and then this line."""
         return f"{reasoning}{self.opening}{gold}{self.closing}"
+
+    def restated(self, target: str, line: "AnswerLine") -> str:
+        """A target that ends on this line, with the other line in its place."""
+        reasoning, opening, answer = target.rpartition(self.opening)
+        ends = opening and answer.endswith(self.closing)
+        return line.target(reasoning, answer.removesuffix(self.closing)) if ends else target
 
     def reasoning(self, output: str) -> str:
         """An output without this line. If the model reasoned on in it or after it, all of the output."""

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,7 @@ class Lab:
         self._work = stage.about.setdefault("work", Counter())
         self._examples: Sequence[Example] | None = None
         self._losses: list[float] = []
+        self._learner: Chat | None = None  # of the method that is being trained
 
     @cached_property
     def _chat(self) -> Chat:
@@ -68,21 +70,24 @@ class Lab:
         return wanted_lengths(self.params.strengths, given, self.stage.traces("own_traces", "validation.jsonl"))
 
     def backbone(self, longest: int | None = None) -> Generator:
-        return self._open(None, longest)
+        return self._open(self._chat, None, longest)
 
-    def adapted(self, stage: str, name: str = "adapter") -> Generator:
-        """The backbone with the adapter of an earlier stage."""
-        return self._open(self.stage.input(stage, name))
+    def _chat_of(self, name: str | None) -> Chat:
+        return self._chat.of_method(name, self.params.options) if name else self._chat
+
+    def adapted(self, stage: str, name: str | None = None) -> Generator:
+        """The backbone with the adapter of an earlier stage, or with the one that it has for the named method."""
+        return self._open(self._chat_of(name), self.stage.input(stage, f"{name}/adapter" if name else "adapter"))
 
     def as_in_table1(self, name: str) -> Generator:
         """A trained method's model. Its samples become this lab's."""
         self._examples = records.load(self.stage.input("answer", f"{name}/examples.jsonl"), Example)
-        return self.adapted("answer", f"{name}/adapter")
+        return self.adapted("answer", name)
 
-    def _open(self, adapter: Path | None, longest: int | None = None) -> Generator:
+    def _open(self, chat: Chat, adapter: Path | None, longest: int | None = None) -> Generator:
         stage = self.stage
         opened = Generator.open(
-            self._chat, adapter, self.params.decoding, stage.resources, longest or self.params.cap, stage.cache
+            chat, adapter, self.params.decoding, stage.resources, longest or self.params.cap, stage.cache
         )
         if self.params.decoding.engine == "vllm" and stage.key != LPD:
             require_lora(self._chat.model, opened.setup.dtype)  # At the run's first output, not after its training.
@@ -93,18 +98,25 @@ class Lab:
     def train(self, examples: Sequence[Example], start: Generator | None = None, **recipe: Any) -> Generator:
         from ctrlcot.training.adapters import train_adapter
 
-        params, stage = self.params, self.stage
+        params, stage, chat = self.params, self.stage, self._learner or self._chat
+        ending = partial(self._chat.task.answer_line.restated, line=chat.task.answer_line)
+        samples = [replace(e, target=ending(e.target), rejected=e.rejected and ending(e.rejected)) for e in examples]
         trained = train_adapter(
-            self._chat, examples, validated(Recipe, params.recipe.model_dump() | recipe, "lab.train"),
+            chat, samples, validated(Recipe, params.recipe.model_dump() | recipe, "lab.train"),
             params.decoding.dtype, params.seed, stage.resources, stage.cache, "Training",
             start.setup.adapter if start else None,
         )  # fmt: skip
         self._work.update(trained.work)
         self._examples, self._losses = examples, self._losses + trained.losses
-        return self._open(trained.adapter)
+        return self._open(chat, trained.adapter)
 
-    def trained_as(self, method: Any, examples: Sequence[Example]) -> Generator:
-        return method.train(self, examples) if hasattr(method, "train") else self.train(examples)
+    def trained_as(self, name: str | None, examples: Sequence[Example]) -> Generator:
+        """In the way of the method of this name, if there is one."""
+        own, self._learner = name and method(name), self._chat_of(name)
+        try:
+            return own.train(self, examples) if hasattr(own, "train") else self.train(examples)
+        finally:
+            self._learner = None
 
     def prune(self, texts: Sequence[str], ratios: Sequence[float], stock: bool = False) -> list[list[str]]:
         from ctrlcot.pruning.pruner import Pruner
@@ -128,12 +140,12 @@ class Lab:
             raise UserError("a method's `train` must return a model from `lab.train`")
         copy(model.setup.adapter, self.stage.out / "adapter")
 
-    def publish_training(self, source: str, method: Any = None) -> None:
+    def publish_training(self, source: str, name: str | None = None) -> None:
         """Train on an earlier stage's examples, and save the adapter with its loss curve."""
         stage = self.stage
         stage.gives = ["adapter"]
         curve = stage.export(Path("metrics/loss", stage.key, f"{stage.each or stage.name}.csv"))
         try:
-            self.save_adapter(self.trained_as(method, self.examples(source)))
+            self.save_adapter(self.trained_as(name, self.examples(source)))
         finally:
             write_text(curve, "step,loss\n" + "".join(f"{n},{loss:.4g}\n" for n, loss in enumerate(self._losses, 1)))

@@ -13,7 +13,7 @@ def examples(stage: Stage) -> None:
 
 
 def train(stage: Stage) -> None:
-    Lab(stage).publish_training("examples", method(stage.each))
+    Lab(stage).publish_training("examples", stage.each)
 
 
 def answer(stage: Stage) -> None:
@@ -23,7 +23,7 @@ def answer(stage: Stage) -> None:
 
     def outputs() -> list[Trace]:
         if hasattr(own, "examples"):
-            lab.save_adapter(model := lab.adapted("train", f"{stage.each}/adapter"))
+            lab.save_adapter(model := lab.adapted("train", stage.each))
             stage.save("examples.jsonl", lab.examples())
         else:
             model = lab.backbone()

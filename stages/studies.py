@@ -26,7 +26,7 @@ def _afresh(lab: Lab, name: str, keep: bool = False) -> list[Trace]:
     own = method(name)
     if not hasattr(own, "examples"):
         return own.answer(lab, lab.backbone())
-    model = lab.trained_as(own, own.examples(lab))
+    model = lab.trained_as(name, own.examples(lab))
     if keep:
         lab.save_adapter(model)
     return own.answer(lab, model)

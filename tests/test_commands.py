@@ -319,6 +319,22 @@ def test_a_model_that_never_stops_is_measured_up_to_a_limit_and_gets_a_large_cap
     assert measure(backbone("qwen2"), tiny.problems(), Decoding()).cap == 2048
 
 
+@pytest.mark.parametrize(
+    ("gold", "options", "expected"),
+    [
+        ("\\frac{1}{2}", [], "Answer: {answer}"),
+        ("red, because it is hot", [], None),
+        ("7", ["--answer-format", "Total: {answer}"], None),
+        ("7", ["--instruction", "Box the total."], None),
+    ],
+)
+def test_init_gives_plus_the_short_answer_line_where_it_is_safe(command, taught, tmp_path, gold, options, expected):
+    rows = [{"question": p.question, "answer": p.gold} for p in tiny.problems()]
+    write_jsonl(tmp_path / "mine.jsonl", [*rows, {"question": "And this?", "answer": gold}])
+    command("init", ".", "--model", taught, "--train", "mine.jsonl", "--cap", "64", *options)
+    assert load_params().experiment.runs["mine"].options.get("plus_answer_format") == expected
+
+
 def test_init_works_in_a_folder_of_data_files_and_leaves_them_alone(command, taught, tmp_path):
     file = write_jsonl(tmp_path / "mine.jsonl", [{"ask": p.question, "answer": p.gold} for p in tiny.problems()])
     before = (tmp_path.stat().st_ino, file.stat().st_ino, file.read_bytes())

@@ -84,6 +84,7 @@ def test_the_papers_graph_resolves_for_every_target(params, monkeypatch):
         ("model: rules", "model: gpt-4, key_variable: sk-secret", "key_variable"),
         ("model: HuggingFaceTB/SmolLM2-360M-Instruct", "model: .", "DVC must watch it"),
         ("train: {synthetic: 400}", "train: {file: mine.csv}", "add `watch: mine.csv`"),
+        ("options: {}", "options: {fs_bon_answer_format: Answer}", "options: an answer format is one line"),
         ("name: demo", "name: *none", "not valid YAML"),
         ("runs: [demo]", "runs: [dmeo]", "ablations.runs names `dmeo`, which is no run; use demo"),
         ("strengths: [Low-, Low--]", "strengths: []", "needs `mild.strengths`"),

@@ -243,6 +243,14 @@ def test_the_pool_has_each_problems_shortest_sound_trace_and_every_second_ones_w
     ]  # fmt: skip
 
 
+@given(st.text(), st.text("0123456789\\frac{}$ x"))
+def test_a_target_takes_another_answer_line_and_keeps_the_rest(reasoning, gold):
+    short = task.AnswerLine(task.SHORT_FORMAT)
+    assert LINE.restated(task.target(reasoning, gold), short) == f"{reasoning}\n\nAnswer: {gold}"
+    for other in (reasoning, task.target(reasoning, gold) + " Or not."):
+        assert LINE.restated(other, short) == other
+
+
 def test_a_thinking_model_learns_its_whole_thinking_only_where_short_reasoning_fails(backbone):
     chat, problems = backbone("qwen3"), [PROBLEM, Problem("hard", "And now?", "59")]
     thought = [replace(written("It is."), id=p.id, gold=p.gold, thinking="Let me see.") for p in problems]

@@ -157,7 +157,10 @@ def export_run(
     if folder.exists() and any(folder.iterdir()):
         raise UserError(f"{folder} is not empty; give a new folder")
     chat, params = trained(run, current=[] if as_trained else [kind])
-    calibration = Calibration.read(read_json(plus_calibration(run))) if kind == "plus" else None
+    calibration = None
+    if kind == "plus":
+        calibration = Calibration.read(read_json(plus_calibration(run)))
+        chat = chat.of_method(kind, params.get(f"experiment.runs.{run}.options", {}))
     stage = reasoner_folder(run, kind)
     adapter = made(stage / "adapter", "run `make train`")
     dtype = next(

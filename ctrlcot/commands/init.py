@@ -30,7 +30,7 @@ from ctrlcot.model.models import Model
 from ctrlcot.store.digest import PACKAGE, digest
 from ctrlcot.store.files import copy, files_under
 from ctrlcot.store.project import make_folders
-from ctrlcot.task import Prompt
+from ctrlcot.task import INSTRUCTION, SHORT_FORMAT, AnswerLine, Problem, Prompt
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 NOTHING_ON_DISK = "stages/nothing-on-disk"
@@ -47,6 +47,13 @@ def _source(given: str, part: str, columns: Mapping[str, list[str]]) -> DataSour
     hub, *rest = given.split(":")
     origin = {"hub": hub, "configs": [config for config in rest[:1] if config], "split": [*rest[1:], part][0]}
     return validated(DataSource, origin | {"columns": dict(columns)}, "--column")
+
+
+def _plus_format(task: Task, problems: Iterable[Problem]) -> str | None:
+    """ctrlcot-plus's short answer line, unless the task counts on another or an answer needs a box."""
+    line = AnswerLine(SHORT_FORMAT)
+    fits = all("\n" not in p.gold and not line.reasoning(line.target("", p.gold)) for p in problems)
+    return SHORT_FORMAT if fits and task.asking == INSTRUCTION and not task.grader else None
 
 
 def _experiment(
@@ -73,6 +80,7 @@ def _experiment(
         model=str(Path(model.name).resolve()) if model.on_disk else model.name, on_disk=model.on_disk,
         sources=moved, validation=validation, small=len(trained) < _FEW_PROBLEMS, gpu=bool(hardware.gpus()),
         thinks=chat.thinks, lengths=lengths, plus_epochs=min(_MOST_EPOCHS, ceil(_PLUS_PROBLEMS / len(trained))),
+        plus_format=_plus_format(chat.task, chain.from_iterable(problems.values())),
         task=json.dumps({"thinking": None, "grader": None} | task, ensure_ascii=False),
         decoding=json.dumps({"engine": "auto", "dtype": "auto"} | decoding.model_dump(exclude_defaults=True)),
     )  # fmt: skip

@@ -10,14 +10,14 @@ from ctrlcot.console import report_filter
 from ctrlcot.engines.generator import Generator
 from ctrlcot.methods import concise_examples
 from ctrlcot.methods.kit.lab import Lab
-from ctrlcot.methods.kit.traces import Job, example, graded, plain, shortest, usable, write
+from ctrlcot.methods.kit.traces import Job, example, graded, plain, sample_seeds, shortest, usable, write
 from ctrlcot.store.records import NO_STRENGTH, Example, Trace
 from ctrlcot.task import Prompt
 
 
 def examples(lab: Lab) -> list[Example]:
     backbone, problems = lab.backbone(), lab.problems("a") + lab.problems("b")
-    seeds = [lab.params.seed * 1000 + number for number in range(lab.params.options.get("fs_bon_samples", 16))]
+    seeds = sample_seeds(lab.params.seed, lab.params.options.get("fs_bon_samples", 16))
 
     def correct(prompt: Callable[[str], Prompt], caps: dict[str, int]) -> list[Trace]:
         jobs = [

@@ -11,7 +11,7 @@ from ctrlcot.methods.kit.calibration import Calibration
 from ctrlcot.methods.kit.lab import Lab
 from ctrlcot.methods.kit.limits import write_within
 from ctrlcot.methods.kit.tidy import tidied, workings
-from ctrlcot.methods.kit.traces import Job, example, graded, report_yield, shortest, sound, usable, write
+from ctrlcot.methods.kit.traces import Job, example, graded, report_yield, sample_seeds, shortest, sound, usable, write
 from ctrlcot.model.chat import Chat
 from ctrlcot.store.project import CALIBRATION
 from ctrlcot.store.records import NO_STRENGTH, PLUS, PLUS_UNLIMITED, Example, Trace
@@ -34,7 +34,7 @@ def forms(examples: Sequence[Example], chat: Chat) -> Calibration:
 
 def examples(lab: Lab) -> list[Example]:
     backbone, params = lab.backbone(), lab.params
-    seeds = [None, *(params.seed * 1000 + number for number in range(params.options.get("plus_samples", 2)))]
+    seeds = [None, *sample_seeds(params.seed, params.options.get("plus_samples", 2))]
     jobs = [
         Job(p, NO_STRENGTH, replace(prompt, may_think=False), params.cap, seed=seed)
         for p in lab.problems("a") + lab.problems("b")

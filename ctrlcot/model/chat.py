@@ -1,7 +1,7 @@
 """The one place where text becomes token ids, for training and for every engine."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -59,6 +59,10 @@ class Chat(Vocabulary):
     def __init__(self, model: Model, task: Task = PAPERS_TASK) -> None:
         super().__init__(model)
         self.task, self._templates = task, dict[bool, Template]()
+
+    def of_method(self, name: str, options: Mapping[str, Any]) -> "Chat":
+        task = self.task.of_method(name, options)
+        return self if task == self.task else Chat(self.model, task)
 
     def template(self, may_think: bool = True) -> Template:
         if may_think not in self._templates:

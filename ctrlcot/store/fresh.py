@@ -12,6 +12,7 @@ from ctrlcot.store.files import files_under, read_json
 from ctrlcot.store.project import ARTIFACTS, MANIFEST, reasoner_folder
 
 _ANYWAY = "`ctrlcot export --as-trained` takes it as it is"
+_USERS_KEYS = ("budgets", "lengths", "columns", "options")
 
 
 def _lineage(output: Path, project: Path) -> Iterator[dict[str, Any]]:
@@ -28,8 +29,8 @@ def _lineage(output: Path, project: Path) -> Iterator[dict[str, Any]]:
 
 
 def _differences(then: Any, now: Any, key: str) -> Iterator[str]:
-    """Keys that only one side has came or went with a release, and `watch` shapes no result."""
-    if isinstance(then, dict) and isinstance(now, dict) and not key.endswith(("budgets", "lengths", "columns")):
+    """A key that only one side has came or went with a release, unless users name the keys. `watch` shapes nothing."""
+    if isinstance(then, dict) and isinstance(now, dict) and not key.endswith(_USERS_KEYS):
         for name in sorted(then.keys() & now.keys() - {"watch"}):
             yield from _differences(then[name], now[name], f"{key}.{name}")
     elif then != now:

@@ -16,7 +16,7 @@ def collect(project: Path, into: Path) -> list[str]:
     files = [file for pattern in patterns for file in sorted((project / ARTIFACTS).glob(pattern))]
     added = []
     for own in grouped([trace for file in files for trace in records.load(file, records.Trace)]).values():
-        if not (file := into / f"{study.name_of(own[0])}.jsonl").exists():
+        if not (file := into / f"{study.name_of(own[0].method, study.asked(own[0]))}.jsonl").exists():
             study.save(file, own)
             added.append(file.stem)
     return added

@@ -57,4 +57,4 @@ if __name__ == "__main__":
     if not ADAPTER.exists():
         export()
     for budget in map(int, sys.argv[1:] or BUDGETS):
-        study.stored(f"{PLUS}-{budget}", "test", partial(answer, budget))
+        study.stored(study.name_of(PLUS, budget), "test", partial(answer, budget))

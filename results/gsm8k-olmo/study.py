@@ -48,8 +48,8 @@ def asked(trace: Trace) -> float | None:
     return trace.budget or STRENGTHS.get(trace.variant)
 
 
-def name_of(trace: Trace) -> str:
-    return "-".join(re.findall(r"[\w.]+", f"{trace.method} {asked(trace) or ''}".lower()))
+def name_of(method: str, amount: float | None) -> str:
+    return "-".join(re.findall(r"[\w.]+", f"{method} {amount or ''}".lower()))
 
 
 def save(file: Path, traces: Sequence[Trace]) -> None:

@@ -14,14 +14,14 @@ from ctrlcot.engines.generator import Generator
 from ctrlcot.grading.grader import grade
 from ctrlcot.methods import concise_examples, plus
 from ctrlcot.methods.kit.limits import write_within
-from ctrlcot.methods.kit.traces import Job, example, sound, usable, write
+from ctrlcot.methods.kit.traces import Job, example, sample_seeds, sound, usable, write
 from ctrlcot.store.cache import Cache, cache_root
 from ctrlcot.store.records import NO_STRENGTH, Example, Trace
 from ctrlcot.task import Problem, Prompt
 from ctrlcot.training.adapters import train_adapter
 
 RUN = study.RUN
-SHORT_ANSWER = Task(answer_format="Answer: {answer}")
+SHORT_ANSWER = Task(answer_format=task.SHORT_FORMAT)
 GREEDY_CAP = 256
 _SENTENCE_END = re.compile(r"(?<=[.!?]) +(?=[A-Z])|\n+")
 
@@ -43,7 +43,7 @@ def samples(number: int = 0) -> list[Trace]:
     """After the concise examples. Number 0 is greedy, and the others are FS-BoN's first samples."""
 
     def written(problems: list[Problem]) -> list[Trace]:
-        cap, seed = (RUN.cap, RUN.seed * 1000 + number - 1) if number else (GREEDY_CAP, None)
+        cap, seed = (RUN.cap, sample_seeds(RUN.seed, number)[-1]) if number else (GREEDY_CAP, None)
         jobs = [Job(p, NO_STRENGTH, after_examples(p.question), cap, seed=seed) for p in problems]
         return write(study.model(), "Concise examples", jobs)
 
@@ -85,8 +85,7 @@ def validate(
         jobs = [Job(p, NO_STRENGTH, prompt(p.question), RUN.cap, limit) for p in problems]
         return write_within(model(), method, jobs, [limit] * len(jobs)) if limit else write(model(), method, jobs)
 
-    name = "-".join([*method.lower().split(), *([str(limit)] if limit else [])])
-    study.stored(name, "validation", written)
+    study.stored(study.name_of(method, limit), "validation", written)
 
 
 TRIALS: dict[str, list[Callable[[], object]]] = {

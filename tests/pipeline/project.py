@@ -124,7 +124,8 @@ def create(root, backbone, pruner):
         mild={"strengths": ["Low-"], "budgets": "auto"},
         strong={"strengths": ["High+"], "budgets": {"High+": 4}, "tokenskip_ratios": [0.4, 1.0]},
     )  # fmt: skip
-    project.edit("experiment.runs.mine", lengths={"High": 5}, options={"plus_recipe": {"epochs": 1}})
+    project.edit("experiment.runs.mine", lengths={"High": 5})
+    project.edit("experiment.runs.mine.options", plus_recipe={"epochs": 1})
     studies = {"ablations": ["dag"], "min_ratios": [1.0], "seeds": [7], "transfer": ["other"], "controls": CONTROLS}
     for study, values in studies.items():
         project.edit(f"experiment.{study}", each=values)

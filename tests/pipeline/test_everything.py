@@ -77,6 +77,15 @@ def test_solve_and_an_export_give_ctrlcot_pluss_own_outputs(everything, tmp_path
     assert "The budget is optional" in card and "This model, under the hard limit" in card
 
 
+def test_only_ctrlcot_plus_has_the_short_answer_line(everything):
+    for study in ("grade/mine", "seeds/mine/7", "mild/mine", "transfer/mine/other"):
+        traces = read_jsonl(everything / f"artifacts/{study}/traces.jsonl")
+        short = {trace["method"] for trace in traces if trace["answer_format"] == "Answer: {answer}"}
+        assert short == {"ctrlcot-plus", "ctrlcot-plus (no limit)"}
+        closed = [trace for trace in traces if (trace["method"], trace["stop"]) == ("ctrlcot-plus", "limit")]
+        assert all("\n\nAnswer: " in trace["output"] for trace in closed) and (closed or study != "grade/mine")
+
+
 def test_ctrlcot_plus_is_weighed_for_the_recommendation_and_joins_the_studies(everything):
     tried = read_jsonl(everything / "artifacts/grade/mine/validation.jsonl")
     wanted = {row["id"] for row in read_jsonl(everything / "artifacts/data/mine/validation.jsonl")}
@@ -86,8 +95,11 @@ def test_ctrlcot_plus_is_weighed_for_the_recommendation_and_joins_the_studies(ev
 
 
 def test_ctrlcot_plus_trains_without_the_papers_stages(finished):
-    finished.edit("experiment.runs.mine", options={"plus_recipe": {"epochs": 2}}, hra_cap=63)
+    taught = finished.work("train", "mine/plus")
+    finished.edit("experiment.runs.mine", options={"plus_recipe": {"epochs": 1}}, hra_cap=63)
+    assert "options has changed" in finished.run("ctrlcot", "export", "mine", "out", "--plus", fails=True)
     ran = finished.make("train_plus")
+    assert finished.work("train", "mine/plus")["training_tokens"] != taught["training_tokens"]
     assert "train@mine-plus" in ran and not {name for name in ran if not name.endswith("-plus")}
     finished.edit("experiment.methods", trained=["tokenskip"])
     assert "once `experiment.methods` lists it" in finished.run("make", "train_plus", fails=True)

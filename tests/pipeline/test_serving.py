@@ -203,7 +203,9 @@ def each_prompt():
 
 
 @vllm
-@pytest.mark.parametrize(("name", "calibration"), [("adapter", "plain"), ("served", "tokens"), ("adapter", "lines")])
+@pytest.mark.parametrize(
+    ("name", "calibration"), [("adapter", "plain"), ("served", "tokens"), ("adapter", "lines"), ("adapter", "form")]
+)
 def test_vllm_has_the_prompts_and_the_answers_of_solve(exported, name, calibration, tmp_path):
     reasoner, prompt = exported(name, calibration)
     on_card = re.search(r"```sh\n(.*?)\n```", (tmp_path / name / "README.md").read_text(), re.DOTALL)[1]
@@ -214,7 +216,7 @@ def test_vllm_has_the_prompts_and_the_answers_of_solve(exported, name, calibrati
             assert servers.post(f"{url}/tokenize", **body)["tokens"] == prompt(question, budget)
         answers_alike(url, reasoner, budget=BUDGET)
         with pytest.raises(APIStatusError, match="Give `budget`"):
-            asked(url, "Why?")
+            asked(url, "Why?", **({"budget": 0} if calibration == "form" else {}))
         if name == "served":
             with pytest.raises(APIStatusError, match="--reasoning-parser"):
                 client(url).chat.completions.create(

@@ -25,6 +25,11 @@ class Job(NamedTuple):
     seed: int | None = None
 
 
+def sample_seeds(seed: int, count: int) -> list[int]:
+    """Methods that sample the same prompt under one run's seed get the same outputs, so the cache serves them all."""
+    return [seed * 1000 + number for number in range(count)]
+
+
 def measured(trace: Trace, chat: Chat, ids: list[int], may_think: bool = True) -> Trace:
     """The trace with these tokens as its output. Its reasoning is its thinking, or else all before the answer line."""
     thinking, output = chat.read(ids, may_think)
