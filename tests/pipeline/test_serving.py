@@ -29,7 +29,7 @@ TRAIN, VLLM, LLAMA_CPP, CLIENT, ADAPTER, OLLAMA = re.findall(r"```\w+\n(.*?)```"
 BACKBONE = "Qwen/Qwen3-1.7B"
 CURVE = [(1, 21.5), (2, 33.25), (4, 30.0), (9, 77.125)]
 CALIBRATIONS = {"plain": None} | {unit: Calibration(unit, CURVE) for unit in ("tokens", "lines")}
-CALIBRATIONS["form"] = Calibration("form", working_below=60)
+CALIBRATIONS["form"] = Calibration("form", working_below=40)
 BUDGET = 54  # On that curve it is about 6.5 lines, so the tag depends on the question.
 QUESTIONS = ["Wie groß ist 3 × 4?", "小明有 3 支笔。 🙂  And now?\n", ' Is "x" \\ {{ y }} = é ? ', "What is 2 + 3?"]
 vllm, llama_cpp = pytest.mark.vllm, pytest.mark.llama_cpp
