@@ -44,7 +44,7 @@ def report(part: str, into: Path) -> str:
     for rival in filter(rows.__contains__, RIVALS):
         found = {name: changes(_measures(own), _measures(rows[rival])) for name, own in rows.items()}
         tables.append(changes_table(rival, found))
-    plot = figures.curves("Accuracy against length", {part: scores}, length="total_tokens")
+    plot = figures.curves("OLMo-2 1B on GSM8K", {f"{part.title()} rows": scores}, length="total_tokens")
     figures.save_plot(plot, note, into / "figure")
     write_text(into / "table.md", text := renderings(tables)["md"])
     return text
