@@ -112,9 +112,9 @@ class Lab:
 
     def trained_as(self, name: str | None, examples: Sequence[Example]) -> Generator:
         """In the way of the method of this name, if there is one."""
-        own, self._learner = name and method(name), self._chat_of(name)
+        own, self._learner = getattr(name and method(name), "train", None), self._chat_of(name)
         try:
-            return own.train(self, examples) if hasattr(own, "train") else self.train(examples)
+            return own(self, examples) if own else self.train(examples)
         finally:
             self._learner = None
 
