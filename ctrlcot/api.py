@@ -95,15 +95,10 @@ class Reasoner:
         settings, resources, stored, cap, budget = {}, Resources(), None, 0, None
         if run:
             kinds = {"bcr": "plus"} if plus else {"bcr": "bcr", "bfr": "bfr"}
-            chat, params = trained(run, root, current=list(kinds.values()))
-            if plus:
-                chat = chat.of_method("plus", params.get(f"experiment.runs.{run}.options", {}))
+            chat, params = trained(run, list(kinds.values()), root)
             adapters = {kind: root / reasoner_folder(run, own) / "adapter" for kind, own in kinds.items()}
             stored = read_json(plus_calibration(run, root)) if plus else None
-            settings, cap = (
-                params.get(f"experiment.runs.{run}.decoding", {}),
-                params.get(f"experiment.runs.{run}.cap", 0),
-            )
+            settings, cap = params.get("decoding", {}), params.get("cap", 0)
             resources = load_params(root / PARAMS).resources
         elif (note := Path(str(model), EXPORT_NOTE)).exists():
             if (exported := read_json(note))["format"] > EXPORT_FORMAT:

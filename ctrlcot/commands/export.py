@@ -156,21 +156,18 @@ def export_run(
 ) -> None:
     if folder.exists() and any(folder.iterdir()):
         raise UserError(f"{folder} is not empty; give a new folder")
-    chat, params = trained(run, current=[] if as_trained else [kind])
-    calibration = None
-    if kind == "plus":
-        calibration = Calibration.read(read_json(plus_calibration(run)))
-        chat = chat.of_method(kind, params.get(f"experiment.runs.{run}.options", {}))
+    chat, params = trained(run, [kind], current=not as_trained)
+    calibration = Calibration.read(read_json(plus_calibration(run))) if kind == "plus" else None
     stage = reasoner_folder(run, kind)
     adapter = made(stage / "adapter", "run `make train`")
     dtype = next(
         e["identity"]["dtype"] for e in read_json(stage / MANIFEST)["cache"].values() if "recipe" in e["identity"]
     )
-    decoding = params.get(f"experiment.runs.{run}.decoding", {})
+    decoding = params.get("decoding", {})
     export = Export(
         chat, adapter, dtype, _results(run, kind, adapter), budgeted=kind != "bfr", calibration=calibration,
         sampling={} if decoding.get("seed") is None else {key: decoding[key] for key in ("temperature", "seed")},
-        cap=params.get(f"experiment.runs.{run}.cap", 0),
+        cap=params.get("cap", 0),
     )  # fmt: skip
     with atomic(folder.resolve()) as draft:
         export.write(draft, merge, budget)

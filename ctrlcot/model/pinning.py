@@ -13,6 +13,8 @@ from ctrlcot.store.files import files_under, read_json, write_json
 from ctrlcot.store.fresh import require_current
 from ctrlcot.store.project import ARTIFACTS, MANIFEST, reasoner_folder
 
+_KINDS = ("bcr", "bfr", "plus")
+
 
 def write_model(file: Path, model: Model, task: Task = PAPERS_TASK) -> None:
     """Pin a model to its hub commit or, if it is on disk, to the hash of its files.
@@ -39,21 +41,26 @@ def read_model(file: Path, project: Path = Path()) -> Model:
     return model
 
 
-def trained(run: str, project: Path = Path(), current: Sequence[str] = ()) -> tuple[Chat, dict[str, Any]]:
-    """The backbone of a trained run, and the params that it was trained under.
+def trained(
+    run: str, kinds: Sequence[str], project: Path = Path(), current: bool = True
+) -> tuple[Chat, dict[str, Any]]:
+    """The backbone as a run's reasoners of these kinds use it, and the run's params that they were trained under.
 
-    The reasoners named in `current` must be what the project would train now.
+    If `current`, they must be what the project would train now.
     """
-    reasoners = [project / reasoner_folder(run, kind) / MANIFEST for kind in ("bcr", "bfr", "plus")]
-    manifests = [read_json(file) for file in reasoners if file.exists()]
+    manifests = {kind: file for kind in _KINDS if (file := project / reasoner_folder(run, kind) / MANIFEST).exists()}
     if not manifests:
-        outputs = [folder for kind in ("bcr", "plus") for folder in project.glob(str(reasoner_folder("*", kind)))]
+        outputs = [folder for kind in _KINDS for folder in project.glob(str(reasoner_folder("*", kind)))]
         runs = sorted({read_json(folder / MANIFEST)["run"] for folder in outputs if (folder / MANIFEST).exists()})
         remedy = f"use {', '.join(runs)}" if runs else "run `make train`, or `make train_plus` for --plus"
         raise UserError(f"no run `{run}` has been trained here; {remedy}")
+    # The run's other reasoners may be older, since each has a target of its own.
+    own = [read_json(manifests[kind]) for kind in kinds if kind in manifests]
     chat = read_chat(project / ARTIFACTS / "backbone" / run / "model.json", project)
-    if any(chat.model.revision not in manifest["models"].values() for manifest in manifests if "models" in manifest):
+    if any(chat.model.revision not in manifest["models"].values() for manifest in own if "models" in manifest):
         raise UserError(f"the adapters of `{run}` were trained on another backbone; run `dvc repro`")
-    for kind in current:
+    for kind in kinds if current else ():
         require_current(run, reasoner_folder(run, kind), project)
-    return chat, {key: value for manifest in reversed(manifests) for key, value in manifest["params"].items()}
+    read = (pair for manifest in reversed(own) for pair in manifest["params"].items())
+    params = {key.removeprefix(f"experiment.runs.{run}."): value for key, value in read}
+    return chat.of_method("plus", params.get("options", {})) if "plus" in kinds else chat, params

@@ -1,5 +1,7 @@
 """git switches params.yaml and dvc.lock, and leaves the trained models where they are."""
 
+import shutil
+
 import pytest
 
 from ctrlcot.commands.export import export_run
@@ -39,3 +41,18 @@ def test_only_a_change_that_shapes_the_adapter_stops_its_export(finished, monkey
     finished.append("data/train.csv", "What is 3 + 4?,7,,\n")
     with pytest.raises(UserError, match=r"^data/train\.csv has changed"):
         exported(finished, tmp_path / "stale")
+
+
+def test_an_export_takes_nothing_from_the_runs_older_reasoners(finished, taught, monkeypatch, tmp_path):
+    monkeypatch.chdir(finished.root)
+    model = shutil.copytree(taught, tmp_path / "model")
+    (weights := model / "model.safetensors").write_bytes(weights.read_bytes()[:-4] + bytes(4))
+    finished.edit("experiment.runs.mine.backbone", model=str(model), watch=str(model))
+    finished.edit("experiment.runs.mine.decoding", temperature=0.1, seed=3)
+    finished.edit("experiment.runs.mine", cap=63)
+    finished.make("train_plus")
+    export_run("mine", tmp_path / "out", "plus", False)
+    note = finished.json(tmp_path / "out/ctrlcot.json")
+    assert (note["model"], note["cap"], note["sampling"]) == (str(model), 63, {"temperature": 0.1, "seed": 3})
+    with pytest.raises(UserError, match="trained on another backbone"):
+        exported(finished, tmp_path / "stale", as_trained=True)
