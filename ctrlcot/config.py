@@ -14,7 +14,9 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    TypeAdapter,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -183,7 +185,7 @@ def chosen_decoding(dtype: str | None, temperature: float | None, seed: int | No
     )
 
 
-_OWN_FORMAT = "_answer_format"
+OWN_FORMAT = "_answer_format"
 
 
 def _has_answer(form: Any) -> Any:
@@ -217,7 +219,7 @@ class Task(Section):
 
     def of_method(self, name: str, options: Mapping[str, Any]) -> "Task":
         """The task of a method's trained model, which a run's options may give an answer line of its own."""
-        given = options.get(name.replace("-", "_") + _OWN_FORMAT, self.answer_format)
+        given = options.get(name.replace("-", "_") + OWN_FORMAT, self.answer_format)
         return Task(**self.model_dump() | {"answer_format": given})
 
 
@@ -234,6 +236,16 @@ class Sweep(Section):
     strengths: Strengths
     budgets: Budgets
     tokenskip_ratios: Ratios | None = None
+
+
+class OurOptions(BaseModel):
+    """The keys of a run's `options` that our own methods read."""
+
+    model_config = ConfigDict(strict=True)
+
+    fs_bon_samples: PositiveInt = 16
+    plus_samples: NonNegativeInt = 2
+    plus_recipe: dict[str, Any] = {}
 
 
 class Run(Section):
@@ -262,12 +274,16 @@ class Run(Section):
 
     @field_validator("options")
     @classmethod
-    def _formats(cls, options: dict[str, Any]) -> dict[str, Any]:
-        return {key: _has_answer(value) if key.endswith(_OWN_FORMAT) else value for key, value in options.items()}
+    def _our_options(cls, options: dict[str, Any], read: ValidationInfo) -> dict[str, Any]:
+        changes = OurOptions(**options).plus_recipe
+        if changes and (recipe := read.data.get("recipe")):
+            TypeAdapter(dict[str, Recipe]).validate_python({"plus_recipe": recipe.model_dump() | changes})
+        return {key: _has_answer(value) if key.endswith(OWN_FORMAT) else value for key, value in options.items()}
 
     @model_validator(mode="after")
     def _servable(self) -> Self:
-        if self.decoding.engine == "vllm" and self.recipe.rank > VLLM_RANKS[-1]:
+        rank = max(self.recipe.rank, OurOptions(**self.options).plus_recipe.get("rank", 0))
+        if self.decoding.engine == "vllm" and rank > VLLM_RANKS[-1]:
             raise ValueError(f"vLLM serves LoRA ranks up to {VLLM_RANKS[-1]}; lower recipe.rank, or use another engine")
         return self
 

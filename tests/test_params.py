@@ -85,6 +85,11 @@ def test_the_papers_graph_resolves_for_every_target(params, monkeypatch):
         ("model: HuggingFaceTB/SmolLM2-360M-Instruct", "model: .", "DVC must watch it"),
         ("train: {synthetic: 400}", "train: {file: mine.csv}", "add `watch: mine.csv`"),
         ("options: {}", "options: {fs_bon_answer_format: Answer}", "options: an answer format is one line"),
+        ("options: {}", "options: {fs_bon_samples: 0}", "options.fs_bon_samples: Input should be greater than 0"),
+        ("options: {}", "options: {plus_samples: two}", "plus_samples: Input should be a valid integer, not two"),
+        ("options: {}", "options: {plus_recipe: {epoch: 2}}", "options.plus_recipe: unknown key `epoch`; did you"),
+        ("options: {}", "options: {fs-bon_samples: 2}", "did you mean `fs_bon_samples`?"),
+        ("options: {}", "options: {plus_answerformat: 'A: {answer}'}", "did you mean `plus_answer_format`?"),
         ("name: demo", "name: *none", "not valid YAML"),
         ("runs: [demo]", "runs: [dmeo]", "ablations.runs names `dmeo`, which is no run; use demo"),
         ("strengths: [Low-, Low--]", "strengths: []", "needs `mild.strengths`"),
@@ -100,6 +105,16 @@ def test_bad_params_give_one_line_with_the_cause(params, old, new, message):
     params.write_text(params.read_text().replace(old, new))
     said = refusal("check")
     assert message in said and "sk-secret" not in said
+
+
+def test_options_of_a_users_own_method_are_free(params):
+    (folder := params.with_name("methods")).mkdir()
+    (folder / "plus2.py").write_text("def answer(lab, model): lab.params.options['plus2_samples']")
+    options = "options: {plus2_samples: 3, plus2_answer_format: 'A: {answer}', rounds: 2}"
+    params.write_text(params.read_text().replace("options: {}", options))
+    assert CliRunner().invoke(main, ["check"]).exit_code == 0
+    (folder / "plus2.py").unlink()
+    assert "no method reads `plus2_samples`" in refusal("check")
 
 
 @pytest.mark.parametrize(

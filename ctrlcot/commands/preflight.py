@@ -1,9 +1,10 @@
 """What is done before a run: checking the params, and downloading."""
 
+from difflib import get_close_matches
 from pathlib import Path
 from symtable import symtable
 
-from ctrlcot.config import GRADERS, Dataset, Experiment, ModelSource, load_params
+from ctrlcot.config import GRADERS, OWN_FORMAT, Dataset, Experiment, ModelSource, OurOptions, load_params
 from ctrlcot.console import UserError, say
 from ctrlcot.data.problems import load_problems, local_file
 from ctrlcot.grading.own import load_grader
@@ -12,12 +13,18 @@ from ctrlcot.store.digest import PACKAGE, digest_files
 from ctrlcot.store.files import read_json
 from ctrlcot.store.project import ARTIFACTS, LPD, MANIFEST, make_folders
 
+_NEARLY = 0.8  # difflib's ratio
+
+
+def _method_files() -> dict[str, Path]:
+    """A project's own method takes the place of ours of that name."""
+    return {file.stem: file for folder in (PACKAGE / "methods", Path("methods")) for file in folder.glob("[!_]*.py")}
+
 
 def _check_methods(experiment: Experiment) -> None:
     """Read each method's file without running it. A control may be trained or not."""
     listed = {"methods.prompted": experiment.methods.prompted, "methods.trained": experiment.methods.trained}
-    folders = [Path("methods"), PACKAGE / "methods"]
-    files = {file.stem: file for folder in reversed(folders) for file in folder.glob("[!_]*.py")}
+    files = _method_files()
     for key, names in (listed | {"controls.each": experiment.controls.each}).items():
         for name in names:
             if name == "original" or not (file := files.get(name.replace("-", "_"))):
@@ -33,6 +40,17 @@ def _check_methods(experiment: Experiment) -> None:
                 raise UserError(
                     f"{key} names `{name}`, but it belongs under {right}, as `examples` marks a trained one"
                 )
+
+
+def _check_options(experiment: Experiment) -> None:
+    """Any key is free for users, except one that is nearly ours and that none of their code names."""
+    ours = [*OurOptions.model_fields, *(name + OWN_FORMAT for name in _method_files())]
+    code = [file.read_bytes() for folder in ("methods", "stages") for file in Path(folder).rglob("*.py")]
+    for name, run in experiment.runs.items():
+        for key in run.options:
+            meant = get_close_matches(key, ours, n=1, cutoff=_NEARLY)
+            if meant and key not in ours and not any(key.encode() in text for text in code):
+                raise UserError(f"no method reads `{key}` in the options of `{name}`; did you mean `{meant[0]}`?")
 
 
 def _refuse_stale_data(stage: str, key: str, dataset: Dataset) -> None:
@@ -51,6 +69,7 @@ def check_project(call_teacher: bool = False) -> None:
 
     experiment = load_params().experiment
     _check_methods(experiment)
+    _check_options(experiment)
     for task in {experiment.lpd.task, *(run.task for run in experiment.runs.values())}:
         if task.grader:
             load_grader(GRADERS / f"{task.grader}.py")

@@ -6,6 +6,7 @@ It takes 16 samples with the plain prompt and 16 after concise examples. `option
 from collections.abc import Callable
 
 from ctrlcot import task
+from ctrlcot.config import OurOptions
 from ctrlcot.console import report_filter
 from ctrlcot.engines.generator import Generator
 from ctrlcot.methods import concise_examples
@@ -17,7 +18,7 @@ from ctrlcot.task import Prompt
 
 def examples(lab: Lab) -> list[Example]:
     backbone, problems = lab.backbone(), lab.problems("a") + lab.problems("b")
-    seeds = sample_seeds(lab.params.seed, lab.params.options.get("fs_bon_samples", 16))
+    seeds = sample_seeds(lab.params.seed, OurOptions(**lab.params.options).fs_bon_samples)
 
     def correct(prompt: Callable[[str], Prompt], caps: dict[str, int]) -> list[Trace]:
         jobs = [

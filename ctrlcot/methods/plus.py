@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from statistics import median_low
 
 from ctrlcot import task
+from ctrlcot.config import OurOptions
 from ctrlcot.engines.generator import Generator
 from ctrlcot.methods import concise_examples
 from ctrlcot.methods.kit.calibration import Calibration
@@ -34,7 +35,7 @@ def forms(examples: Sequence[Example], chat: Chat) -> Calibration:
 
 def examples(lab: Lab) -> list[Example]:
     backbone, params = lab.backbone(), lab.params
-    seeds = [None, *sample_seeds(params.seed, params.options.get("plus_samples", 2))]
+    seeds = [None, *sample_seeds(params.seed, OurOptions(**params.options).plus_samples)]
     jobs = [
         Job(p, NO_STRENGTH, replace(prompt, may_think=False), params.cap, seed=seed)
         for p in lab.problems("a") + lab.problems("b")
@@ -51,7 +52,7 @@ def examples(lab: Lab) -> list[Example]:
 
 def train(lab: Lab, examples: Sequence[Example]) -> Generator:
     lab.note(CALIBRATION, asdict(forms(examples, lab.vocabulary)))
-    return lab.train(examples, **lab.params.options.get("plus_recipe", {}))
+    return lab.train(examples, **OurOptions(**lab.params.options).plus_recipe)
 
 
 def answer(lab: Lab, model: Generator) -> list[Trace]:
