@@ -1,20 +1,16 @@
-"""`ctrlcot plan`: what `make table1` would run, and what that would cost on this machine.
-
-A trial on a few of a run's own problems gives its lengths, yields and speeds. What the adapters will
-write cannot be tried yet, so they are taken to write what they are asked for.
-"""
+"""`ctrlcot plan`: what `make table1` would run, and what that would cost on this machine."""
 
 import tempfile
-from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 from ctrlcot import task
 from ctrlcot.commands import probe
+from ctrlcot.commands.estimates import PLAIN, Measured, Work, methods_work, papers_work
 from ctrlcot.commands.graph import would_run
-from ctrlcot.config import STRENGTHS, Experiment, Resources, Run, load_params
+from ctrlcot.config import Experiment, Resources, Run, load_params
 from ctrlcot.data.splits import load_splits
 from ctrlcot.methods.kit.traces import Job, example
 from ctrlcot.methods.paper import hra
@@ -24,32 +20,13 @@ from ctrlcot.model.models import Model
 from ctrlcot.pruning.teacher import RULES
 from ctrlcot.report.table import Table
 from ctrlcot.store.cache import Cache, cache_root, remembered
-from ctrlcot.task import TIERS, ULTRA_CONCISE
+from ctrlcot.task import TIERS
 
-PLAIN = "plain"
 _TRIAL_PROBLEMS = {"cpu": 16, "cuda": 64}
-_ANSWER_LINE, _TAG = 12, 16  # tokens
-
-
-@dataclass(frozen=True)
-class Measured:
-    sizes: dict[str, int]  # of each split
-    prompt: float  # tokens
-    lengths: dict[str, float]  # of all outputs, for each tier and for PLAIN
-    kept_lengths: dict[str, float]  # of those that pass the answer filter
-    yields: dict[str, float]
-    generating: float  # output tokens a second
-    training: float  # tokens a second
-    start_generating: float  # seconds
-    start_training: float
-
-
-class Work(NamedTuple):
-    generated: float = 0
-    trained: float = 0
 
 
 def _measure(run: Run, resources: Resources) -> dict[str, Any]:
+    """A trial on a few of the run's own problems gives its lengths, yields and speeds."""
     splits, chat = load_splits(run.dataset), probe.backbone_of(run)
     sample = splits["b"][: _TRIAL_PROBLEMS[hardware.device()]]
     jobs = [Job(p, PLAIN, task.plain(p.question), run.cap) for p in sample]
@@ -86,47 +63,11 @@ def _measured(run: Run, resources: Resources) -> Measured:
     return Measured(**found)
 
 
-def _work(run: Run, m: Measured) -> dict[str, Work]:
-    a, b, validation, test = (m.sizes[part] for part in ("a", "b", "validation", "test"))
-    plain, seed, solved = m.lengths[PLAIN], m.kept_lengths[ULTRA_CONCISE], m.yields[PLAIN]
-    frame, epochs, tried = m.prompt + _TAG + _ANSWER_LINE, run.recipe.epochs, test + validation
-    ratios = [STRENGTHS[name] for name in run.strengths]
-    given = [run.budgets.get(name, "auto") for name in run.strengths]
-    asked = [ratio * plain if budget == "auto" else budget for ratio, budget in zip(ratios, given, strict=True)]
-    lengths = [(name, run.lengths.get(name, "auto")) for name in {*run.strengths, *run.lengths}]
-    ceilings = [STRENGTHS[name] * plain if length == "auto" else length for name, length in lengths]
-    plus_epochs = run.options.get("plus_recipe", {}).get("epochs", epochs)
-    search = [min(budget, plain) + _ANSWER_LINE for budget in run.bfr_budgets]
-    pool = sum(m.yields[tier] * (frame + m.kept_lengths[tier]) for tier in TIERS)
-    pool += solved * sum(frame + ratio * seed for ratio in run.ratios)
-    return {
-        "original": Work(test * plain),
-        "answer lc-prompt": Work(test * plain * len(ratios)),
-        "own_traces": Work((a + b + validation) * plain),
-        "hra": Work(b * sum(m.lengths[tier] for tier in TIERS) + a * m.lengths[ULTRA_CONCISE]),
-        "train_mcg": Work(0, epochs * a * m.yields[ULTRA_CONCISE] * sum(frame + ratio * seed for ratio in run.ratios)),
-        "dag": Work(b * sum(ratio * seed + _ANSWER_LINE for ratio in run.ratios)),
-        "train_bcr": Work(0, epochs * b * pool),
-        "eval_bcr": Work(tried * sum(n + _ANSWER_LINE for n in asked) + validation * sum(search) * ("auto" in given)),
-        "bfr_data": Work(a * sum(search)),
-        "train_bfr": Work(0, epochs * a * solved * (frame + search[0])),
-        "eval_bfr": Work(tried * search[0]),
-        "train tokenskip": Work(
-            0, epochs * (a + b) * solved * (frame + fmean(run.tokenskip_ratios) * m.kept_lengths[PLAIN])
-        ),
-        # A concise trace has about half of a plain one's tokens, and its working a third of that.
-        "examples plus": Work((a + b) * (1 + run.options.get("plus_samples", 2)) * plain * 2 / 3),
-        "train plus": Work(0, plus_epochs * (a + b) * solved * (frame + plain * 0.6)),
-        "evaluate plus": Work(tried * sum(min(n, plain / 2) + _ANSWER_LINE for n in ceilings)),
-        "evaluate tokenskip": Work(test * sum(ratio * plain + _ANSWER_LINE for ratio in ratios)),
-    }
-
-
 def _row(name: str, experiment: Experiment, resources: Resources) -> dict[str, Any]:
-    stage, _, key = name.partition("@")
+    (stage, _, key), method = name.partition("@"), None
     lpd, methods = experiment.lpd, experiment.methods.prompted + experiment.methods.trained
     if stage in ("answer", "examples", "train", "evaluate"):
-        stage, key = {f"{run}-{own}": (f"{stage} {own}", run) for run in experiment.runs for own in methods}[key]
+        key, method = {f"{run}-{own}": (run, own) for run in experiment.runs for own in methods}[key]
     run = experiment.runs[key] if key else next(iter(experiment.runs.values()))
     if stage in ("teacher_traces", "train_pruner"):
         run = run.model_copy(update={"backbone": lpd.backbone, "dataset": lpd.dataset, "cap": lpd.cap})
@@ -136,7 +77,9 @@ def _row(name: str, experiment: Experiment, resources: Resources) -> dict[str, A
             "Teacher calls": lpd.samples if stage == "labels" and lpd.teacher.model != RULES else None,
         }
     m, model = _measured(run, resources), Model(run.backbone.model, run.backbone.revision)
-    work, memory = _work(run, m).get(stage, Work()), memory_needed(model, run.decoding.dtype)
+    if (stages := methods_work(run, m).get(method) if method else papers_work(run, m)) is None:
+        return {"Stage": f"{name} (not counted)"}
+    work, memory = stages.get(stage, Work()), memory_needed(model, run.decoding.dtype)
     seconds = work.generated / m.generating + work.trained / m.training
     if stage == "teacher_traces":
         tried = min(m.sizes["a"] + m.sizes["b"], max(2, 1 / max(m.yields[PLAIN], 1e-9)) * lpd.samples)
@@ -171,8 +114,7 @@ def plan_table() -> Table:
     total = {column: sum(row.get(column) or 0 for row in rows) for column in summed}
     notes = [
         f"About {timedelta(minutes=round(total['Minutes']))}, one stage at a time, on {hardware.describe()}.",
-        "These are estimates from a short trial. Work that the cache already holds will take less, and methods of "
-        "your own are not counted.",
+        "These are estimates from a short trial. Work that the cache already holds will take less.",
     ]
     blank = dict.fromkeys(["Stage", *summed[:3], "Least memory, GB", "Minutes"])
     return Table("Plan for make table1", [blank | row for row in [*rows, {"Stage": "Total"} | total]], notes)
