@@ -14,6 +14,11 @@ for _name, _value in {
     "USE_HUB_KERNELS": "NO",
 }.items():
     os.environ.setdefault(_name, _value)
+# httpcore2 2.19 fails on a time-out of over 24 days, such as one that is set to mean "never".
+_WEEK = 7 * 24 * 3600
+for _name in ("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"):
+    if int(os.environ.get(_name) or 0) > _WEEK:
+        os.environ[_name] = str(_WEEK)
 
 __all__ = ["Pruner", "Reasoner", "Solution", "UserError", "grade"]
 

@@ -1,5 +1,6 @@
 """params.yaml: the experiments that ship, and the errors that come before any model loads."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -131,3 +132,12 @@ def test_a_gated_or_missing_model_gives_one_line(params, monkeypatch, status, co
             monkeypatch.setenv(name, str(value))
         result = subprocess.run([sys.executable, "-m", "ctrlcot", "fetch"], capture_output=True, text=True)
     assert result.returncode == 1 and result.stderr.count("\n") == 1 and message in result.stderr
+
+
+def test_a_time_out_that_means_never_still_reaches_the_hub(tmp_path):
+    download = "import ctrlcot, huggingface_hub; huggingface_hub.hf_hub_download('some/model', 'config.json')"
+    with serving(lambda *_: (404, {}, {"X-Error-Code": "RepoNotFound"})) as hub:
+        given = {"HF_ENDPOINT": hub, "HF_HUB_CACHE": str(tmp_path), "HF_HUB_ETAG_TIMEOUT": "1500000000"}
+        environment = os.environ | given | {"HF_HUB_OFFLINE": "0", "NO_PROXY": "127.0.0.1"}
+        result = subprocess.run([sys.executable, "-c", download], env=environment, capture_output=True, text=True)
+    assert "RepositoryNotFoundError" in result.stderr and "OverflowError" not in result.stderr
