@@ -16,11 +16,11 @@ from ctrlcot.config import Resources
 from ctrlcot.engines.base import Setup
 from ctrlcot.engines.generator import Generator
 from ctrlcot.grading.steps import false_steps
-from ctrlcot.methods import plus
+from ctrlcot.methods import original_limited, plus
 from ctrlcot.methods.kit.calibration import Calibration
 from ctrlcot.methods.kit.limits import write_within
 from ctrlcot.methods.kit.tidy import tidied, workings
-from ctrlcot.methods.kit.traces import Job
+from ctrlcot.methods.kit.traces import Job, plain
 from ctrlcot.model.chat import Chat
 from ctrlcot.model.models import Model
 from ctrlcot.pruning.formulas import cut_whole
@@ -76,6 +76,20 @@ def test_no_output_reasons_past_its_limit(backbone, reply, limit, answer):
     chat = backbone("qwen2")
     trace = limited(chat, reply, limit, answer)
     assert chat.count(trace.reasoning) == trace.tokens <= limit
+
+
+@given(
+    st.lists(st.sampled_from(["so ", "12", ".", "\n", "3 + 4 = 7 ", LINE.opening, "}$"]), max_size=90).map("".join),
+    st.integers(1, 30),
+)
+def test_original_is_held_to_the_limit_as_any_model_is(backbone, reply, limit):
+    generator = scripted(backbone("qwen2"), lambda prompt, _: "8}$" if prompt.endswith("\\boxed{") else reply)
+    lab = SimpleNamespace(
+        params=SimpleNamespace(cap=500, lengths={}), problems=lambda _: [PROBLEM], lengths=lambda _: {"High": limit},
+        original=lambda: plain(generator, "Original", [PROBLEM], 500),
+    )  # fmt: skip
+    job = Job(PROBLEM, "High", task.plain(PROBLEM.question), 500, limit)
+    assert original_limited.answer(lab, generator) == write_within(generator, original_limited.ROW, [job], [limit])
 
 
 @pytest.mark.parametrize(

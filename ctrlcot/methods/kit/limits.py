@@ -71,12 +71,19 @@ def _cut_off_answering(trace: Trace, limit: int, chat: Chat) -> bool:
 
 def write_within(generator: Generator, method: str, jobs: Sequence[Job], limits: Sequence[int]) -> list[Trace]:
     """Like `write`, but no trace reasons past its limit. It works on any engine, by generating again."""
-    chat, line = generator.chat, generator.chat.task.answer_line
+    chat = generator.chat
     roomy = [job._replace(cap=min(job.cap, limit + _ANSWER_ROOM)) for job, limit in zip(jobs, limits, strict=True)]
     traces = dict(enumerate(write(generator, method, roomy)))
     long = [at for at, trace in traces.items() if roomy[at] != jobs[at] and _cut_off_answering(trace, limits[at], chat)]
     traces.update(zip(long, write(generator, f"{method}, long answers", [jobs[at] for at in long]), strict=True))
+    return closed_at(generator, method, jobs, limits, list(traces.values()))
 
+
+def closed_at(
+    generator: Generator, method: str, jobs: Sequence[Job], limits: Sequence[int], outputs: Sequence[Trace]
+) -> list[Trace]:
+    """The jobs' outputs. Each that reasons past its limit is cut back, and is given an answer from there."""
+    chat, line, traces = generator.chat, generator.chat.task.answer_line, dict(enumerate(outputs))
     heads = {at: _shortened(trace, limits[at], chat) for at, trace in traces.items() if trace.tokens > limits[at]}
     written = _answers(generator, method, {at: (jobs[at], head) for at, head in heads.items()})
     for at, head in heads.items():
