@@ -4,6 +4,7 @@ import random
 import re
 from dataclasses import asdict, replace
 from fractions import Fraction
+from itertools import product
 from statistics import fmean
 from types import SimpleNamespace
 
@@ -183,7 +184,7 @@ def forms(reasoning):
         ),
         ("It is $50.00 + $8.00 = $58.00, and no more.", "It is $50+$8=$58, and no more.", "$50+$8=$58"),
         ("Then, x = 58\n\nThus, x is \\boxed{58}.", "Then, x = 58", "x = 58"),
-        ("It takes 29 / 1/2 = 58 days.", "It takes 29 / 1/2=58 days.", "29 / 1/2=58 days"),
+        ("It takes 29 / 1/2 = 58 days.", "It takes 29 / 1/2 = 58 days.", "29 / 1/2 = 58 days"),
         # In these the last equation does not give the answer, so what follows it is a step.
         ("It takes 115 / 2 = 57.5 days. So she needs 58.", "It takes 115/2=57.5 days. So she needs 58.", ""),
         ("50 + 8 = 58 cakes.\nEach has 1 * 1 = 1 plum. So 58.", "50+8=58 cakes.\nEach has 1*1=1 plum. So 58.", ""),
@@ -200,15 +201,15 @@ def test_a_thinking_models_forms_are_made_from_its_thinking():
     assert workings(traces, tidied(traces)) == ["50+8=58"]
 
 
-@given(st.lists(st.sampled_from([" + ", " - ", " * ", " / ", "/"]), min_size=1, max_size=4), st.data())
-def test_tidying_changes_no_value(signs, data):
+def test_tidying_changes_no_value():
     def value(text):  # A fraction with no spaces in it is one number, if there are spaces around it.
         grouped = re.sub(r"\d+(?:/\d+)+", r"(\g<0>)", text) if " / " in text else text
         return eval(re.sub(r"\d+", r"F(\g<0>)", grouped), {"F": Fraction})
 
-    text = "6" + "".join(sign + str(data.draw(st.integers(1, 9))) for sign in signs)
-    tidy, _ = forms(f"{text} = 7")
-    assert value(tidy.partition("=")[0]) == value(text)
+    for signs in product([" + ", " - ", " * ", " / ", "/"], repeat=4):
+        text = "11{}2{}3{}5{}7".format(*signs)
+        tidy, _ = forms(f"{text} = 7")
+        assert value(tidy.partition("=")[0]) == value(text)
 
 
 def test_real_traces_keep_their_arithmetic_and_get_shorter(real_data):

@@ -10,8 +10,8 @@ from ctrlcot.pruning.words import Span
 from ctrlcot.store.records import Trace
 
 _RESULT = regex.compile(r"=[^=]*\d")
-# In 6 / 2/3, only the spaces say which division comes first.
-_SPACED = regex.compile(r"(?<=[\d%)]) ([-+*=]|/(?! \$?[\d.,]++/)) (?=[\d$(])")
+_SPACED = regex.compile(r"(?<=[\d%)]) ([-+*=/]) (?=[\d$(])")
+_NEEDS_SPACES = regex.compile(r" / \$?[\d.,]++/")  # In 6 / 2/3, only they say which division comes first.
 _NO_CENTS = regex.compile(r"(?<=\$[\d,]+)\.00(?!\d)")
 _OPENER = regex.compile(r"(?m)(?<=^|\. )(?:So|Therefore|Thus|Hence|First|Next|Then|Finally|Now), (\p{L})(?=\p{L}|')")
 _SENTENCE_END = regex.compile(r"(?<=[.!?]) +(?=\p{Lu})|\n|\Z")
@@ -25,7 +25,8 @@ def _equations(text: str) -> list[Span]:
 
 def _tight(text: str) -> str:
     for start, end in reversed(_equations(text)):
-        text = text[:start] + _SPACED.sub(r"\1", text[start:end]) + text[end:]
+        if not _NEEDS_SPACES.search(text, start, end):
+            text = text[:start] + _SPACED.sub(r"\1", text[start:end]) + text[end:]
     return _OPENER.sub(lambda found: found[1].upper(), _NO_CENTS.sub("", text))
 
 
