@@ -53,6 +53,16 @@ def test_the_committed_adapter_is_small_and_opens_with_or_without_a_budget():
     assert reasoner._calibration.prompt("Q", 48) == task.only_equations("Q")
 
 
+def test_a_project_is_given_the_kept_outputs_in_the_order_of_its_problems(with_data, tmp_path):
+    resume, study = with_data("resume"), with_data("study")
+    assert (STUDY / "train/original.jsonl").exists()
+    resume.resume(tmp_path)
+    for part, file in resume.FILES.items():
+        traces = records.load(tmp_path / "artifacts" / file, Trace)
+        assert [trace.question for trace in traces] == [problem.question for problem in study.problems()[part]]
+        assert 0.6 < sum(trace.usable for trace in traces) / len(traces) < 1
+
+
 def test_a_file_that_lacks_a_problem_is_refused(with_data, tmp_path):
     short = write_jsonl(tmp_path / "short.jsonl", read_jsonl(STUDY / "validation/original.jsonl")[1:])
     with pytest.raises(SystemExit, match="exactly the 200 validation problems"):
