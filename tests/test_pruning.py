@@ -89,6 +89,15 @@ def test_we_rank_words_as_llmlingua_does():
     assert cut(text, Pruner(model).score([text])[0], [share], lambda piece: len(piece.split())) == [theirs]
 
 
+def test_tokenskips_texts_are_the_stock_librarys(backbone, cache):
+    model, chat = Model(STOCK_BASE), backbone("qwen2")
+    short = "Janet sells the remaining 16 - 3 - 4 = 9 eggs at the market every day, and so she earns 18 dollars."
+    texts = [short, " ".join(short.replace("18", str(number)) for number in range(22))]  # The second takes two chunks.
+    stock = open_compressor(model, chat, LlmLingua())
+    wanted = [stock.compress_prompt(text, rate=0.6)["compressed_prompt"] for text in texts]
+    assert compress(model, [(text, 0.6) for text in texts], chat, LlmLingua(), cache) == wanted
+
+
 def test_llmlingua_works_offline_from_any_path_and_leaves_the_generators_alone(
     tiny_pruner, backbone, cache, monkeypatch
 ):

@@ -43,6 +43,22 @@ def open_compressor(model: Model, backbone: Vocabulary, options: LlmLingua) -> A
     return compressor
 
 
+def _unpadded(network: Any) -> Any:
+    """The library pads every text to 512 tokens, and then discards what the network says of the padding."""
+    from torch.nn.functional import pad
+
+    from ctrlcot.model.linear import accelerate
+
+    def forward(input_ids: Any, attention_mask: Any) -> Any:
+        used = int(attention_mask.nonzero()[:, 1].max()) + 1
+        output = network(input_ids=input_ids[:, :used], attention_mask=attention_mask[:, :used])
+        output.logits = pad(output.logits, (0, 0, 0, input_ids.shape[1] - used))
+        return output
+
+    accelerate(network)
+    return forward
+
+
 def compress(
     model: Model, jobs: Sequence[tuple[str, float]], backbone: Vocabulary, options: LlmLingua, cache: Cache
 ) -> list[str]:
@@ -51,6 +67,7 @@ def compress(
     def compute(missing: list[tuple[str, float]]) -> Iterator[tuple[int, str]]:
         cache.before_computing(compute)
         compressor = open_compressor(model, backbone, options)
+        compressor.model = _unpadded(compressor.model)
 
         def shorten(part: str, ratio: float) -> str:
             if ratio == 1 or not part.strip() or THINK_TAG.fullmatch(part):
@@ -67,6 +84,8 @@ def compress(
         "vocabulary": backbone.model.fingerprint,
         "options": options.model_dump(),
         "device": hardware.device(),
-        **computed_by(["pruning/stock.py", "pruning/words.py"], ["llmlingua", "regex", "torch", "transformers"]),
+        **computed_by(
+            ["pruning/stock.py", "pruning/words.py", "model/linear.py"], ["llmlingua", "regex", "torch", "transformers"]
+        ),
     }
     return remembered(cache.journal("compressions", identity), list(jobs), compute)
