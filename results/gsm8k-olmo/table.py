@@ -15,7 +15,7 @@ from ctrlcot.report.tables import figures as columns
 from ctrlcot.store.files import write_text
 from ctrlcot.store.records import NO_STRENGTH, Trace
 
-RIVALS = ("Original", "FS-BoN", "Concise examples")
+RIVALS = ("Original", "FS-BoN", "Concise examples", "TokenSkip, 0.5")
 
 
 def _measures(traces: Sequence[Trace]) -> Measures:
