@@ -19,8 +19,29 @@ def test_packed_weights_lose_nothing_even_where_float16_cannot_hold_them(stored,
     weight, inputs = (torch.randn(300, 200) * size).to(getattr(torch, stored)), torch.randn(5, 200)
     layer, wanted = torch.nn.Linear(200, 300, bias=False), inputs.double() @ weight.double().T
     layer.weight = torch.nn.Parameter(weight, requires_grad=False)
-    linear._pack(layer, torch.float32, training, shared=False)
+    linear._pack(layer, torch.float32, training, shared=False, roomy=True)
     assert torch.dist(layer(inputs), wanted) < 1e-6 * wanted.norm()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(("memory", "copied"), [(10**9, True), (10**5, False)])
+def test_training_keeps_a_second_copy_only_where_there_is_room_and_gets_the_same_gradient(
+    dtype, memory, copied, monkeypatch
+):
+    if not linear.suits(torch.device("cpu"), dtype):
+        pytest.skip("this processor has no bfloat16")
+    monkeypatch.setattr(linear, "host_memory", lambda: memory)
+    torch.manual_seed(0)
+    network = torch.nn.Sequential(torch.nn.Linear(200, 300, dtype=dtype)).requires_grad_(False)
+    network.get_input_embeddings = lambda: None
+    inputs, gradient = torch.randn(5, 200, dtype=dtype, requires_grad=True), torch.randn(5, 300, dtype=dtype)
+    wanted = network(inputs).detach().float(), (gradient @ network[0].weight).float()
+    linear.pack(network, dtype, training=True)
+    assert hasattr(network[0], "packed") == copied
+    outputs = network(inputs)
+    outputs.backward(gradient)
+    for found, right in zip((outputs, inputs.grad), wanted, strict=True):
+        assert torch.dist(found.float(), right) < 4 * torch.finfo(dtype).eps * right.norm()
 
 
 def test_a_16_bit_model_runs_in_float32_in_little_more_memory_than_its_file(backbone, tmp_path):

@@ -11,9 +11,13 @@ from typing import Any, NamedTuple
 import torch
 from torch.nn.functional import linear as _default
 
+from ctrlcot.model.hardware import host_memory
+
 Product = Callable[[torch.Tensor], torch.Tensor]
 # oneDNN lays a weight out for a number of rows, and the layout serves any other number too.
 _TYPICAL_ROWS = 96
+# The share of the machine's memory that a second copy of the weights may take.
+_SECOND_COPY_SHARE = 1 / 8
 
 
 class Products(NamedTuple):
@@ -32,6 +36,10 @@ def suits(device: torch.device, dtype: torch.dtype) -> bool:
 
 def _onednn(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+
+
+def _reordered(weight: torch.Tensor, bias: torch.Tensor | None = None) -> Product:
+    return partial(_onednn, weight=torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS), bias=bias)
 
 
 def _fbgemm(weight: torch.Tensor, bias: torch.Tensor | None = None) -> Product:
@@ -78,19 +86,15 @@ def _hollow(layer: torch.nn.Module, dtype: torch.dtype) -> None:
     layer.weight = torch.nn.Parameter(torch.full((), torch.nan, dtype=dtype).expand(layer.weight.shape), False)
 
 
-def _pack(layer: torch.nn.Linear, dtype: torch.dtype, training: bool, shared: bool) -> None:
+def _pack(layer: torch.nn.Linear, dtype: torch.dtype, training: bool, shared: bool, roomy: bool) -> None:
     stored = layer.weight.detach()
     weight, bias = stored.to(dtype), None if layer.bias is None else layer.bias.detach().to(dtype)
-    if dtype == torch.float32 and _fits_16_bits(weight):
-        own = Products(_fbgemm(weight, bias), _fbgemm(weight.T.contiguous()) if training else _no_gradient)
-    elif training:
-        # Laid out for both directions, it would take twice the memory.
+    lay_out = _fbgemm if dtype == torch.float32 and _fits_16_bits(weight) else _reordered
+    if training and lay_out is _reordered and not roomy:
         layer.to(dtype)
         layer.forward = partial(_apply, products(layer))
         return
-    else:
-        reordered = torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS)
-        own = Products(partial(_onednn, weight=reordered, bias=bias), _no_gradient)
+    own = Products(lay_out(weight, bias), lay_out(weight.T.contiguous()) if training else _no_gradient)
     layer.packed, layer.forward = own, partial(_apply, own) if training else own.forward
     _hollow(layer, dtype)
     if not shared:
@@ -114,8 +118,10 @@ def pack(network: Any, dtype: torch.dtype, training: bool) -> None:
     # The largest go first, while there is most room for their copies.
     jobs = [(layer, addresses.count(layer.weight.data_ptr()) > 1) for layer in layers]
     jobs.sort(key=lambda job: -job[0].weight.numel())
+    # Training lays a weight out once for each direction.
+    roomy = sum(layer.weight.numel() for layer in layers) * dtype.itemsize <= _SECOND_COPY_SHARE * host_memory()
     with ThreadPoolExecutor(min(4, torch.get_num_threads())) as pool:
-        list(pool.map(lambda job: _pack(job[0], dtype, training, job[1]), jobs))
+        list(pool.map(lambda job: _pack(job[0], dtype, training, job[1], roomy), jobs))
     # The table of embeddings also stays in 16 bits, and only the rows that are looked up are widened.
     embedding = network.get_input_embeddings()
     if type(embedding) is torch.nn.Embedding and (table := embedding.weight.detach()).dtype != dtype:
