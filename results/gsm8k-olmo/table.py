@@ -15,7 +15,7 @@ from ctrlcot.report.tables import figures as columns
 from ctrlcot.store.files import write_text
 from ctrlcot.store.records import NO_STRENGTH, Trace
 
-RIVALS = ("Original", "FS-BoN", "Concise examples", "TokenSkip, 0.5")
+RIVALS = ("Original", "FS-BoN", "Concise examples", "TokenSkip")
 
 
 def _measures(traces: Sequence[Trace]) -> Measures:
@@ -41,7 +41,7 @@ def report(part: str, into: Path) -> str:
         lines.append({"Method, and what was asked": _label(own[0])} | columns(found) | {"Tokens": None, "TE": None})
     note = f"OLMo-2 1B on {len(files[0])} {part} problems of GSM8K. Every token that the model wrote is counted."
     tables = [Table("Accuracy and length", lines, [note])]
-    for rival in filter(rows.__contains__, RIVALS):
+    for rival in [label for method in RIVALS for label, own in rows.items() if own[0].method == method]:
         found = {name: changes(_measures(own), _measures(rows[rival])) for name, own in rows.items()}
         tables.append(changes_table(rival, found))
     plot = figures.curves("OLMo-2 1B on GSM8K", {f"{part.title()} rows": scores}, length="total_tokens")
