@@ -168,17 +168,16 @@ experiments:
   gsm8k-mini:
     <<: *table1
     name: gsm8k-mini
-    note: OLMo-2 1B, trained on 160 problems of GSM8K and tested on 100. With so few, an accuracy is good to about 9 points.
+    note: OLMo-2 1B, trained on 64 problems of GSM8K and tested on 100. With so few, an accuracy is good to about 9 points.
     lpd:
       <<: *small-lpd
       backbone: *olmo2-1b
       dataset: &gsm8k-slice
         <<: *gsm8k
         test: {<<: *gsm8k-test, rows: [500, 599]}
-        train_size: 160
+        train_size: 64
         validation_size: 8
       cap: 512
-      samples: 64
     runs:
       gsm8k-mini:
         <<: *small-run
@@ -229,10 +228,10 @@ experiments:
   study:
     <<: *table1
     name: study
-    note: SmolLM2-360M-Instruct on SVAMP, trained on 160 problems.
+    note: SmolLM2-360M-Instruct on SVAMP, trained on 64 problems.
     lpd:
       <<: *small-lpd
-      dataset: &svamp-slice {<<: *svamp-set, train_size: 160}
+      dataset: &svamp-slice {<<: *svamp-set, train_size: 64}
       decoding: &bfloat16 {<<: *decoding, dtype: bfloat16}  # Table 5's, on a CPU too
       cap: 256
       samples: 80
