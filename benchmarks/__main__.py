@@ -40,7 +40,10 @@ def main(kind: str, names: tuple[str, ...]) -> None:
         if kind == "gpu" and not hardware.gpus():
             raise UserError("there is no GPU here; run `make bench` for the CPU rows")
         for name in (name for name in ROWS[kind] if name in names or not names):
-            rows = {key: row | {"hardware": hardware.describe()} for key, row in ROWS[kind][name]().items()}
+            rows = {
+                f"{key}, {row['dtype']}" if "dtype" in row else key: row | {"hardware": hardware.describe()}
+                for key, row in ROWS[kind][name]().items()
+            }
             click.echo(json.dumps(rows, indent=2))
             write_json(RESULTS, read_json(RESULTS) | rows)
 
