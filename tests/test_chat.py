@@ -5,7 +5,7 @@ import pytest
 from transformers import AutoConfig
 
 from ctrlcot import task
-from ctrlcot.console import UserError
+from ctrlcot.console import UserError, progress
 from ctrlcot.model.chat import Chat
 from ctrlcot.model.models import Model
 from ctrlcot.store.files import read_json, write_json
@@ -113,3 +113,11 @@ def test_the_papers_stack_refuses_a_config_whose_rope_settings_it_would_ignore(b
     is_read = hasattr(AutoConfig.for_model("qwen2"), "rope_parameters")
     with nullcontext() if is_read else pytest.raises(UserError, match="saved by transformers 5"):
         assert Chat(Model(str(folder))).prompt_ids(Prompt("Hi"))
+
+
+def test_fetching_a_model_leaves_no_bar_that_would_push_later_ones_down():
+    with progress("before", 3, "row") as bar:
+        line = bar.pos
+    assert Model(SMOL).weights.is_dir()
+    with progress("after", 3, "row") as bar:
+        assert bar.pos == line

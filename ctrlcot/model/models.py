@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
+from weakref import WeakSet
 
 from safetensors import safe_open
 
@@ -94,6 +95,9 @@ class Model:
 
         class DownloadBar(tqdm):
             """Shows a bar only for bytes to download: the hub opens its bars on every call, cached or not."""
+
+            # The hub leaves its bars open. Listed with ours, they would push each of ours down the screen.
+            _instances: ClassVar[WeakSet[Any]] = WeakSet()
 
             def __init__(self, *args: Any, **options: Any) -> None:
                 options.pop("name", None)
