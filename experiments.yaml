@@ -228,10 +228,10 @@ experiments:
   study:
     <<: *table1
     name: study
-    note: SmolLM2-360M-Instruct on SVAMP, trained on 64 problems.
+    note: SmolLM2-360M-Instruct on SVAMP, trained on 160 problems.
     lpd:
       <<: *small-lpd
-      dataset: &svamp-slice {<<: *svamp-set, train_size: 64}
+      dataset: &svamp-slice {<<: *svamp-set, train_size: 160}
       decoding: &bfloat16 {<<: *decoding, dtype: bfloat16}  # Table 5's, on a CPU too
       cap: 256
       samples: 80
