@@ -107,6 +107,20 @@ def test_replies_that_the_release_stored_are_found(cache, monkeypatch):
     assert by_api(["So 2+3=5."], Teacher(model="gpt-4", temperature=0.3), 1, cache) == ["2+3=5"]
 
 
+@pytest.mark.parametrize("spelt", ["Authorization", "authorization"])
+def test_no_header_from_openais_variables_goes_to_another_server(monkeypatch, spelt):
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"{spelt}: Bearer {KEY}\nGateway-Key: {KEY}")
+    for name in ("ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", KEY)
+    monkeypatch.setenv("ITS_OWN", "another")
+    seen = []
+    with serving(lambda path, body, headers: seen.append(headers) or chat_reply("5")) as url:
+        try_out(Teacher(model="any", base_url=url, key_variable="ITS_OWN"))
+    assert KEY not in str(seen[0])
+    assert (seen[0]["Authorization"], seen[0]["Content-Type"]) == ("Bearer another", "application/json")
+    assert remote.Api(None, "ITS_OWN", 1).client.default_headers["Gateway-Key"] == KEY
+
+
 def test_openais_key_goes_to_no_other_server_and_a_trial_call_shows_what_is_wrong(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     seen, replies = [], [error_reply(401, "key"), error_reply(404, "model_not_found", "No such model"), chat_reply("5")]

@@ -21,6 +21,7 @@ TIMEOUT_SECONDS = 600.0
 PAUSE_SECONDS, PATIENCE_SECONDS = 10.0, 1800.0
 OPENAI, OPENAIS_KEY = "https://api.openai.com/v1", "OPENAI_API_KEY"
 _REFUSALS = (400, 404, 405, 422, 501)
+_PLAIN_HEADERS = ("accept", "content-type", "user-agent")
 
 
 def at_openai(base_url: str | None) -> bool:
@@ -40,6 +41,11 @@ class Api:
             base_url=base_url or OPENAI,
             api_key=self.key or "none", max_retries=RETRIES, timeout=TIMEOUT_SECONDS,
         )  # fmt: skip
+        if not at_openai(base_url):
+            # The client takes more headers from OPENAI_* variables: the account's ids, and perhaps other keys.
+            found = [name for name in self.client.default_headers if name.lower() not in _PLAIN_HEADERS]
+            own: dict[str, Any] = {"Authorization": f"Bearer {self.client.api_key}"}
+            self.client = self.client.with_options(set_default_headers=dict.fromkeys(found, openai.omit) | own)
 
     def map(self, call: Callable[[Any, T], R], items: Sequence[T], if_refused: str = "") -> Iterator[tuple[int, R]]:
         """Yield (index, result) as calls finish. After a failure, calls in flight still yield theirs.
