@@ -77,6 +77,7 @@ class ChatServerEngine(ServerEngine):
     def _sent(self, client: Any, body: Body) -> tuple[Any, set[str]]:
         """The reply, and the parameters that had to be left out for the server to give it."""
         import openai
+        from openai.types.chat import ChatCompletion
 
         refused = set(self._refused)
         while True:
@@ -85,7 +86,7 @@ class ChatServerEngine(ServerEngine):
             if "max_tokens" in refused:
                 kept["max_completion_tokens"] = body["max_tokens"]
             try:
-                return self._whole(client.chat.completions.create, kept), refused
+                return self._whole(client, CHAT_PATH, kept, ChatCompletion), refused
             except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
                 # A server that does not say what it dislikes gets only what OpenAI's API has.
                 if not (blamed := {name for name in spare if name in error.message} or spare - _OPTIONAL):

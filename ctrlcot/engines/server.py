@@ -1,6 +1,6 @@
 """The engine for an OpenAI-compatible server that takes token ids on /v1/completions, as vLLM's does."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from typing import Any
 
@@ -36,8 +36,10 @@ class ServerEngine:
         """The model is in the server's memory."""
 
     def _complete(self, client: Any, request: Request) -> Completion:
+        from openai import types
+
         body = self._asking(request) | {"prompt": request.prompt, "logprobs": 0, "return_tokens_as_token_ids": True}
-        choice = self._whole(client.completions.create, body).choices[0]
+        choice = self._whole(client, "/completions", body, types.Completion).choices[0]
         return Completion(self._ids(choice), choice.finish_reason == "stop")
 
     def _asking(self, request: Request) -> Body:
@@ -48,11 +50,10 @@ class ServerEngine:
             "top_p": 1, "top_k": -1, "min_p": 0, "repetition_penalty": 1.0, "temperature": 0, **sampling,
         }  # fmt: skip
 
-    def _whole(self, create: Callable[..., Any], body: Body) -> Any:
-        """The reply to a request. The client knows only OpenAI's parameters, so the rest go past it."""
-        named = {name: body[name] for name in ("model", "prompt", "messages") if name in body}
+    def _whole(self, client: Any, path: str, body: Body, kind: type) -> Any:
+        """The reply to a request. The client's own methods know only OpenAI's parameters."""
         for _ in range(_TRIES):
-            reply = create(**named, extra_body=body)
+            reply = client.post(path, body=body, cast_to=kind)
             # Any other reason, such as vLLM's `abort`, marks a part of an output that would pass for the whole.
             if (choices := getattr(reply, "choices", None)) and choices[0].finish_reason in ("stop", "length"):
                 return reply
