@@ -27,10 +27,11 @@ export DVC_NO_ANALYTICS := 1
 .NOTPARALLEL:
 .PHONY: help setup select train train_plus $(TABLES) figures report all test lint pytest test-paper test-gpu test-vllm test-llama-cpp test-image test-slurm chaos bench bench-gpu lock docker-table1
 
-# Before make 4.2, -j may be joined to other flags, and then only the jobserver shows it.
-repro = $(if $(filter -j% --jobserver%,$(MAKEFLAGS)),$(call side_by_side,$(1)),@$(CTRLCOT) repro $(1))
-side_by_side = +@mkdir -p .cache && $(CTRLCOT) repro && $(CTRLCOT) rules $(1) > .cache/stages.mk \
-	&& $(MAKE) --no-print-directory -f .cache/stages.mk CTRLCOT="$(CTRLCOT)"
+# The number after -j, or 0 if there is none. Only a make older than 4.2 says --jobserver-fds.
+JOBS = $(if $(findstring --jobserver-fds,$(MAKEFLAGS)),$(warning $(OLD_MAKE))1,$(if $(J),$(or $(J:-j%=%),0),1))
+J = $(lastword $(filter -j%,$(MAKEFLAGS)))
+OLD_MAKE := A make older than 4.2 does not pass on the number after -j. Add JOBS=N to run N stages at once.
+repro = @$(CTRLCOT) repro --jobs $(JOBS) $(if $(findstring k,$(firstword -$(MAKEFLAGS))),--keep-going )$(1)
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z].*## / {printf "  make %-15s %s\n", $$1, $$2}' Makefile
@@ -71,7 +72,7 @@ select: $(INSTALLED)
 	$(if $(EXPERIMENT),@$(CTRLCOT) select "$$EXPERIMENT")
 
 docker-table1: ## Build the image, and run table1 in it on the GPUs
-	@scripts/docker-make.sh "$(IMAGE)" table1
+	@scripts/docker-make.sh "$(IMAGE)" table1 $(JOBS)
 
 test: lint pytest $(if $(GPU),test-gpu) ## Lint, check types, and run the tests, on the GPU too if there is one
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Builds the image $1, and runs `make $2` in it as the caller. The host needs no Python, and bash 3.2 is enough.
+# Builds the image $1, and runs `make JOBS=$3 $2` in it as the caller. The host needs no Python, and bash 3.2 is enough.
 set -euo pipefail
-image=$1 target=$2 project=$(pwd -P)
+image=$1 target=$2 jobs=$3 project=$(pwd -P)
 command -v docker > /dev/null || { echo "Error: docker is not installed; install it, or run \`make $target\`" >&2; exit 1; }
 docker build --tag "$image" .
 
@@ -54,11 +54,4 @@ else
     options+=(--gpus "\"device=${gpus// /}\"")
 fi
 
-command=(make)
-flags=" ${MAKEFLAGS:-} "
-if [[ $flags == *--jobserver-fds* ]]; then
-    echo "A make older than 4.2 does not pass on the number after -j, so the stages run one at a time." >&2
-elif [[ ${flags%% -- *}\  =~ \ (-j[0-9]*)\  ]]; then
-    command+=("${BASH_REMATCH[1]}")
-fi
-docker run "${options[@]}" "${needs[@]}" --ipc host "$image" "${command[@]}" "$target"
+docker run "${options[@]}" "${needs[@]}" --ipc host "$image" make "JOBS=$jobs" "$target"

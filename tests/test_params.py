@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from ctrlcot.commands.cli import main
 from ctrlcot.commands.experiments import select_experiment
-from ctrlcot.commands.graph import make_rules
+from ctrlcot.commands.graph import would_run
 from ctrlcot.config import load_params, read_yaml
 from tests.conftest import ROOT
 from tests.server import serving
@@ -62,7 +62,7 @@ def test_the_papers_graph_resolves_for_every_target(params, monkeypatch):
     select_experiment("paper")
     runs = load_params().experiment.runs
     assert len(runs) == 6 and runs["qwen7b-gsm8k"].budgets == {"High": 125, "Mid": 150, "Low": 175}
-    table1, everything = (set(make_rules([target]).split("\n")[0].split()[2:]) for target in ("table1", "report"))
+    table1, everything = (set(would_run([target])) for target in ("table1", "report"))
     assert {f"{stage}@{run}" for stage in ("hra", "eval_bfr", "original") for run in runs} < table1
     assert {
         "ablations@qwen7b-math-lpd",

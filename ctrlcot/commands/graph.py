@@ -110,10 +110,3 @@ def would_run(targets: Sequence[str]) -> dict[str, list[str]]:
             if waits or stage.status():
                 stale[stage.name] = waits
     return stale
-
-
-def make_rules(targets: Sequence[str]) -> str:
-    """One rule for each stage that may have to run. `dvc repro` alone runs one stage at a time."""
-    stale = would_run(targets)
-    rules = [f"{name}: {' '.join(waits)}\n\t@$(CTRLCOT) repro --single $@" for name, waits in stale.items()]
-    return "\n".join([f".PHONY: every {' '.join(stale)}", f"every: {' '.join(stale)}\n\t@:", *rules])

@@ -64,15 +64,13 @@ def test_what_lies_outside_the_project_is_mounted_and_keys_stay_off_the_command_
     assert access(call, far / "private") is None
     assert (keys | settings).items() <= call["env"].items() and "secret" not in str(call["line"])
     assert not {"OPENAI_API_KEY", "CTRLCOT_VENV"} & set(call["env"])
-    assert (call["network"], call["command"]) == ("host", ["make", "table1"])
+    assert (call["network"], call["command"]) == ("host", ["make", "JOBS=1", "table1"])
 
 
 def test_the_experiment_is_selected_before_its_needs_are_read(new, taught):
     call = container(with_docker(new), "-j3", "EXPERIMENT=paper-7b")
     assert new.params()["experiment"]["name"] == "paper-7b" and access(call, taught) is None
-    assert (call["network"], call["command"]) == (None, ["make", "-j3", "table1"])
-    output = new.run("env", "MAKEFLAGS= --jobserver-fds=3,4 -j", "scripts/docker-make.sh", "image", "table1")
-    assert "A make older than 4.2" in output
+    assert (call["network"], call["command"]) == (None, ["make", "JOBS=3", "table1"])
     output = new.run("make", "docker-table1", "EXPERIMENT=$$(oops)", fails=True)
     assert "Error: experiments.yaml has no experiment `$(oops)`" in output
 
