@@ -44,8 +44,9 @@ class Api:
         if not at_openai(base_url):
             # The client takes more headers from OPENAI_* variables: the account's ids, and perhaps other keys.
             found = [name for name in self.client.default_headers if name.lower() not in _PLAIN_HEADERS]
-            own: dict[str, Any] = {"Authorization": f"Bearer {self.client.api_key}"}
-            self.client = self.client.with_options(set_default_headers=dict.fromkeys(found, openai.omit) | own)
+            headers: dict[str, Any] = dict.fromkeys(found, openai.omit)
+            headers["Authorization"] = f"Bearer {self.client.api_key}"
+            self.client = self.client.with_options(set_default_headers=headers)
 
     def map(self, call: Callable[[Any, T], R], items: Sequence[T], if_refused: str = "") -> Iterator[tuple[int, R]]:
         """Yield (index, result) as calls finish. After a failure, calls in flight still yield theirs.
