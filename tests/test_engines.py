@@ -11,9 +11,11 @@ from ctrlcot import Reasoner, task
 from ctrlcot.config import Decoding, Resources
 from ctrlcot.console import UserError
 from ctrlcot.engines import decoder
+from ctrlcot.engines.bags import Bags
 from ctrlcot.engines.base import Request
-from ctrlcot.engines.pages import PAGE
+from ctrlcot.engines.pages import PAGE, Pages
 from ctrlcot.engines.sampling import choose
+from ctrlcot.model.attention import Layout, Rule
 from ctrlcot.model.chat import Chat
 from ctrlcot.model.fit import SCRATCH_SHARE
 from ctrlcot.model.models import Model
@@ -89,6 +91,25 @@ def test_in_bfloat16_the_weights_load_as_such_and_the_adapter_stays_unmerged(tau
     assert chat.decode(plain[0].ids).endswith("So the sum is 7.")
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize(("bias", "softcap"), [(0, None), (400, None), (8, 20.0)])
+@pytest.mark.parametrize("table", [[[1, 2], [3, 4]], [[1, 2], [1, 4]]])
+def test_16_bit_pages_keep_the_small_part_of_a_huge_score(dtype, bias, softcap, table):
+    """In Qwen2's first layer, a few channels of every query and key are in the hundreds."""
+    torch.manual_seed(0)
+    query, key, value = (torch.randn(*rows, 64).to(dtype) for rows in [(2, 4), (5, PAGE, 2), (5, PAGE, 2)])
+    query[..., :2] = key[..., :2] = bias
+    pages, rule = Pages(Layout(1, 2, 64, 0), dtype, query.device, 4, 2**30, centred=True), Rule(0.3, None, softcap, 0)
+    pages.write(0, torch.arange(5), key, value)
+    table = torch.tensor(table)
+    keys, values = (part[table].flatten(1, 2).repeat_interleave(2, 2).double() for part in (key, value))
+    shares = rule.capped(torch.einsum("rhc,rthc->rht", query.double(), keys) * rule.scale).softmax(-1)
+    wanted = torch.einsum("rht,rthc->rhc", shares, values)
+    found = Bags(pages, table, torch.tensor([2 * PAGE - 1] * 2))(0, query, rule)
+    assert torch.dist(found, wanted) < 0.01 * wanted.norm()
+    torch.testing.assert_close(pages.read(0, torch.arange(5))[0], key.flatten(0, 1), atol=1e-3, rtol=1e-3)
+
+
 def test_a_real_model_gives_the_same_tokens_as_transformers():
     chat = Chat(Model(SMOL))
     given = [task.plain("What is 2 + 3?"), task.with_budget("What is 2 + 3?", 9)]
@@ -111,7 +132,7 @@ def test_a_high_cap_neither_shrinks_the_batch_nor_takes_memory(taught):
     assert all(stopped for _, stopped in generator.generate(PROMPTS, [900] * len(PROMPTS), ""))
     assert len(PROMPTS) in sizes
     before = psutil.Process().memory_info().rss
-    pages = decoder.Pages(generator.engine.loaded[1], (torch.float32,) * 2, torch.device("cpu"), 2**16, 2**40)
+    pages = Pages(generator.engine.loaded[1], torch.float32, torch.device("cpu"), 2**16, 2**40)
     assert psutil.Process().memory_info().rss - before < pages.keys.nbytes / 10
 
 

@@ -20,7 +20,7 @@ def compare():
     from ctrlcot.engines.kernel import attend
 
     torch.manual_seed(0)
-    pages = Pages(Layout(2, 2, 24, 0), (torch.float32,) * 2, torch.device("cpu"), 9, 2**30)
+    pages = Pages(Layout(2, 2, 24, 0), torch.float32, torch.device("cpu"), 9, 2**30)
     pages.keys.normal_(), pages.values.normal_()
     apart, common = [[70, 3, 4, 5], [PAGE, 1, 2, 0], [0, 3, 0, 0]], [[70, 3, 4, 5], [PAGE, 3, 2, 0], [90, 3, 4, 1]]
     query, rules = torch.randn(3, 6, 24), [Rule(0.2, None, None, 0), Rule(0.2, None, 1.5, 0), Rule(0.2, 20, 1.5, 0)]

@@ -1,8 +1,9 @@
 """One step's attention over pages, in plain PyTorch.
 
 Both of attention's products are weighted sums of rows that lie scattered in memory. So is an embedding bag, whose
-kernel reads them in place. It returns its sums in the table's dtype, so keys must be in float32: a model's scores
-can be too large to be rounded to bfloat16. Pages that all rows have in common go through a matrix product instead.
+kernel reads them in place. It rounds its sums to the table's dtype, and Qwen2's scores are too large for 16 bits.
+Nearly all of such a score is the same for every key, so 16-bit keys must be centred, and that part is added in float32.
+Pages that all rows have in common go through a matrix product instead.
 """
 
 from typing import NamedTuple
@@ -12,6 +13,8 @@ from torch.nn.functional import embedding_bag
 
 from ctrlcot.engines.pages import PAGE, Pages
 from ctrlcot.model.attention import Rule
+
+_HEADROOM = 16  # Sums are made this much smaller, so that float16 holds scores of up to a million.
 
 
 class _Plan(NamedTuple):
@@ -56,16 +59,19 @@ class Bags:
         common, owner, hidden, key_rows, value_rows, starts = self._plans[heads, rule.window]
         keys, values = self.pages.keys[layer], self.pages.values[layer]
         query = (query.transpose(0, 1).float() * rule.scale).contiguous()
-        weights = query.index_select(1, owner).view(-1, channels)
-        scores = embedding_bag(key_rows, keys.view(-1, PAGE), mode="sum", per_sample_weights=weights)
-        scores = rule.capped(scores).view(heads, -1, PAGE).masked_fill_(hidden, -torch.inf)
+        grouped = query.view(keys.shape[1], -1, channels)
+        central = grouped @ self.pages.centres[layer][..., None]
+        weights = (query / _HEADROOM).to(keys.dtype).index_select(1, owner).view(-1, channels)
+        sums = embedding_bag(key_rows, keys.view(-1, PAGE), mode="sum", per_sample_weights=weights)
+        scores = central.view(heads, rows, 1)[:, owner].add(sums.view(heads, -1, PAGE), alpha=_HEADROOM)
+        scores = rule.capped(scores).masked_fill_(hidden, -torch.inf)
         # A softmax over each row's pages, with no padding between rows.
         owners = owner.expand(heads, -1)
         top = scores.new_empty(heads, rows).scatter_reduce_(1, owners, scores.amax(-1), "amax", include_self=False)
         totals = torch.zeros_like(top)
         if len(common):
-            grouped = query.view(keys.shape[1], -1, channels)
-            dense = rule.capped(grouped @ keys[common].permute(1, 2, 0, 3).flatten(2)).view(heads, rows, -1)
+            dense = central.baddbmm(grouped, keys[common].permute(1, 2, 0, 3).flatten(2).float())
+            dense = rule.capped(dense).view(heads, rows, -1)
             top = top.maximum(dense.amax(-1))
             totals += dense.sub_(top[..., None]).exp_().sum(-1)
         totals.scatter_add_(1, owners, scores.sub_(top[:, owner, None]).exp_().sum(-1))

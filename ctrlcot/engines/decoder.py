@@ -68,8 +68,8 @@ class _Batch:
         if self.device.type == "cuda" and not kernel:
             say("Generation is slower here: Triton needs Ampere or later, a C compiler and Python's headers")
         self.pages = Pages(
-            layout, (network.dtype if kernel else torch.float32, network.dtype), self.device,
-            wanted=(self.slots + 1) * width, memory=int(memory - share * scratch),
+            layout, network.dtype, self.device, wanted=(self.slots + 1) * width, memory=int(memory - share * scratch),
+            centred=not kernel and network.dtype != torch.float32,
         )  # fmt: skip
         self._step: steps.Step = (
             steps.Recorded(network, self.pages, self.slots, width) if kernel else steps.plain(network, self.pages)
