@@ -166,15 +166,9 @@ class Stage:
 
     def confirm_unchanged(self) -> None:
         """DVC hashes a stage's inputs after it ends, and would record an old result under new inputs."""
+        loaded = {getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())}
         root = Path.cwd()
-        loaded = (
-            Path(file)
-            for module in list(sys.modules.values())
-            if (file := getattr(module, "__dict__", {}).get("__file__"))
-        )
-        self.modules_read |= {file.relative_to(root).as_posix() for file in loaded if file.is_relative_to(root)} & set(
-            self._code
-        )
+        self.modules_read |= {path for path in self._code if str(root / path) in loaded}
         now = load_params()
         changed = [
             *(key for key in self.params_read if _lookup(now, key) != _lookup(self._params, key)),

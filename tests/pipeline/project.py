@@ -30,6 +30,7 @@ class Project:
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "DVC_SITE_CACHE_DIR": str(root / ".cache/dvc"),
             "MAKEFLAGS": "",
+            "PYTHONDONTWRITEBYTECODE": "",
             **{f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")},
         }
 

@@ -28,10 +28,9 @@ def _note(event, arguments):
 
 def _save():
     modules = {vars(module).get("__file__") for module in list(sys.modules.values()) if hasattr(module, "__dict__")}
-    paths = [Path(path) for path in seen["files"] | modules if path]
-    files = [
-        path.relative_to(Path.cwd()).as_posix() for path in paths if path.is_relative_to(Path.cwd()) and path.is_file()
-    ]
+    root = f"{Path.cwd()}/"
+    inside = [path for path in seen["files"] | modules if path and path.startswith(root)]
+    files = [path.removeprefix(root) for path in inside if Path(path).is_file()]
     Path(".cache").mkdir(exist_ok=True)
     with Path(".cache/audit.jsonl").open("a") as log:
         row = {"stage": os.environ.get("DVC_STAGE"), "files": files, "addresses": list(seen["addresses"])}
