@@ -293,17 +293,12 @@ def upgrade() -> None:
 
 @main.command(hidden=True)
 @click.argument("targets", nargs=-1)
-@click.option("--single", is_flag=True, help="Only this stage, beside others that are running.")
 @click.option("--jobs", type=click.IntRange(0), default=1, help="How many stages at once. With 0 there is no limit.")
-@click.option("--keep-going", is_flag=True, help="With several jobs, a failure stops only the stages that need it.")
-def repro(targets: tuple[str, ...], single: bool, jobs: int, keep_going: bool) -> None:
+@click.option("--keep-going", is_flag=True, help="A failure stops only the stages that need its output.")
+def repro(targets: tuple[str, ...], jobs: int, keep_going: bool) -> None:
     """`dvc repro` for the Makefile: it checks the project first, and leaves out DVC's own lines."""
-    from ctrlcot.commands.graph import reproduce, would_run
+    from ctrlcot.commands.graph import reproduce
     from ctrlcot.commands.preflight import check_project
-    from ctrlcot.commands.schedule import side_by_side
 
-    if not single:
-        check_project(call_teacher=True)
-    reproduce(targets if jobs == 1 else [], single)
-    if jobs != 1 and (stale := would_run(targets)):
-        side_by_side(stale, jobs or len(stale), keep_going)
+    check_project(call_teacher=True)
+    reproduce(targets, jobs, keep_going)

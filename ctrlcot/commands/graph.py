@@ -1,6 +1,7 @@
 """The stage graph, as DVC resolves and runs it."""
 
 import logging
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
@@ -8,6 +9,7 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
+from ctrlcot.commands.schedule import side_by_side
 from ctrlcot.console import UserError
 
 # These only check and pin their inputs. They go first, so that a fault there shows at once.
@@ -34,8 +36,8 @@ def _named(stage: str, target: str) -> bool:
     return fnmatchcase(stage, target) or stage.partition("@")[0] == target
 
 
-def _needed(repo: Any, targets: Sequence[str]) -> list[Any]:
-    """The stages that the targets need, each after those it depends on."""
+def _needed(repo: Any, targets: Sequence[str]) -> dict[Any, list[Any]]:
+    """The stages that the targets need, each with those that it depends on, and after them."""
     import networkx
     from dvc.repo.reproduce import get_active_graph
 
@@ -46,34 +48,74 @@ def _needed(repo: Any, targets: Sequence[str]) -> list[Any]:
             raise UserError(f"no stage is named {target}; a method has stages once `experiment.methods` lists it")
     needed = graph.subgraph(wanted.union(*(networkx.descendants(graph, stage) for stage in wanted)))
     place = {stage: (stage.name.partition("@")[0] not in _PINS, n) for n, stage in enumerate(repo.index.stages)}
-    return list(networkx.lexicographical_topological_sort(needed.reverse(), place.get))
+    return {stage: [*graph[stage]] for stage in networkx.lexicographical_topological_sort(needed.reverse(), place.get)}
 
 
-def reproduce(targets: Sequence[str], single: bool) -> None:
+class _Turns:
+    """The repository's lock, for threads. DVC frees it only while a command runs, so one is in DVC at a time."""
+
+    def __init__(self, own: Any) -> None:
+        self._own, self._turn, self.interrupted = own, threading.Lock(), threading.Event()
+
+    @property
+    def is_locked(self) -> bool:
+        return self._own.is_locked
+
+    def lock(self) -> None:
+        self._turn.acquire()
+        try:
+            self._own.lock()
+        except BaseException:
+            self._turn.release()
+            raise
+
+    def unlock(self) -> None:
+        """A command that started after Ctrl-C would not get it."""
+        if self.interrupted.is_set():
+            raise KeyboardInterrupt
+        self.__exit__()
+
+    __enter__ = lock
+
+    def __exit__(self, *_: object) -> None:
+        self._own.unlock()
+        self._turn.release()
+
+
+def reproduce(targets: Sequence[str], jobs: int, keep_going: bool) -> None:
     """What `dvc repro` does for each stage. Reading or writing dvc.lock takes seconds, so here both are done seldom.
 
     If a kill keeps a finished stage out of dvc.lock, it runs again from the side cache.
     """
-    with _repository(_wait_for_lock=single) as repo, repo.lock:
-        stages = _needed(repo, targets if single else [*_PINS, *targets])
-        if not single:
+    with _repository(_wait_for_lock=True) as repo:
+        repo.lock = turn = _Turns(repo.lock)
+        with turn:
+            pins, stages = _needed(repo, _PINS), _needed(repo, targets)
             _list_unbuilt(repo)
+        rest = {stage: [s for s in waits if s not in pins] for stage, waits in stages.items() if stage not in pins}
         finished: list[Any] = []
         written = monotonic()
 
         def write_lock() -> None:
+            nonlocal written
             if finished:
                 finished[0].dvcfile.dump_stages(finished, update_pipeline=False)
             finished.clear()
+            written = monotonic()
 
-        try:
-            for stage in stages[-1:] if single else stages:
-                finished += [stage] if stage.reproduce() else []
+        def run(stage: Any) -> None:
+            with turn:
+                if stage.reproduce():
+                    finished.append(stage)
                 if monotonic() - written > _SECONDS_BETWEEN_WRITES:
                     write_lock()
-                    written = monotonic()
+
+        try:
+            side_by_side(pins, run, 1, False, turn.interrupted)
+            side_by_side(rest, run, jobs or len(stages), keep_going, turn.interrupted)
         finally:
-            write_lock()
+            with turn:
+                write_lock()
 
 
 def list_unbuilt(root: Path = Path()) -> None:
@@ -101,12 +143,11 @@ def _list_unbuilt(repo: Any) -> None:
             lock.setdefault("stages", {}).update(unbuilt)
 
 
-def would_run(targets: Sequence[str]) -> dict[str, list[str]]:
-    """The stages that have changed and all that follow them, each with those of them that it waits for."""
-    stale: dict[str, list[str]] = {}
+def would_run(targets: Sequence[str]) -> list[str]:
+    """The stages that have changed, and all that follow them."""
+    stale: list[str] = []
     with _repository() as repo, repo.lock:
-        for stage in _needed(repo, targets):
-            waits = [needed.name for needed in repo.index.graph[stage] if needed.name in stale]
-            if waits or stage.status():
-                stale[stage.name] = waits
+        for stage, waits in _needed(repo, targets).items():
+            if any(earlier.name in stale for earlier in waits) or stage.status():
+                stale.append(stage.name)
     return stale

@@ -1,21 +1,15 @@
-"""Stages side by side, for `make -j`. Make's own order would leave the longest chain waiting behind the baselines."""
+"""The order in which stages run. Make's own would leave the longest chain waiting behind the baselines."""
 
-import subprocess
-import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from graphlib import TopologicalSorter
+from threading import Event
+from typing import TypeVar
 
-from ctrlcot.console import UserError
-
-Waits = Mapping[str, Sequence[str]]  # each stage, with those that it waits for
-
-
-def _in_own_process(stage: str) -> bool:
-    return not subprocess.call([sys.executable, "-m", "ctrlcot", "repro", "--single", stage])
+S = TypeVar("S", bound=Hashable)
 
 
-def _chains(waits: Waits) -> dict[str, int]:
+def _chains(waits: Mapping[S, Sequence[S]]) -> dict[S, int]:
     """How many stages must still run after each one, one after another."""
     lengths = dict.fromkeys(waits, 0)
     for stage in reversed(list(TopologicalSorter(waits).static_order())):
@@ -24,22 +18,35 @@ def _chains(waits: Waits) -> dict[str, int]:
     return lengths
 
 
-def side_by_side(waits: Waits, jobs: int, keep_going: bool, run: Callable[[str], bool] = _in_own_process) -> None:
-    """A free slot goes to the ready stage with the longest chain. After a failure, those that are running finish."""
+def side_by_side(
+    waits: Mapping[S, Sequence[S]], run: Callable[[S], object], jobs: int, keep_going: bool, interrupted: Event
+) -> None:
+    """Run each stage in a thread, after those it waits for. A free slot goes to the one with the longest chain.
+
+    After a failure or Ctrl-C, the stages that are running end first. Threads learn of Ctrl-C from `interrupted`.
+    """
     order, chains = TopologicalSorter(waits), _chains(waits)
     order.prepare()
-    ready: list[str] = []
-    failed: list[str] = []
-    running: dict[Future[bool], str] = {}
+    ready: list[S] = []
+    failures: list[BaseException] = []
+    running: dict[Future[object], S] = {}
     with ThreadPoolExecutor(jobs) as pool:
-        while True:
-            ready = sorted([*ready, *order.get_ready()], key=lambda stage: -chains[stage])
-            while ready and len(running) < jobs and (keep_going or not failed):
-                stage = ready.pop(0)
-                running[pool.submit(run, stage)] = stage
-            if not running:
-                break
-            for ended in wait(running, return_when=FIRST_COMPLETED).done:
-                (order.done if ended.result() else failed.append)(running.pop(ended))
-    if failed:
-        raise UserError(f"{', '.join(failed)} failed; finished work is kept, so put that right and run again")
+        try:
+            while True:
+                ready = sorted([*ready, *order.get_ready()], key=lambda stage: -chains[stage])
+                while ready and len(running) < jobs and (keep_going or not failures):
+                    stage = ready.pop(0)
+                    running[pool.submit(run, stage)] = stage
+                if not running:
+                    break
+                for ended in wait(running, return_when=FIRST_COMPLETED).done:
+                    stage = running.pop(ended)
+                    if failure := ended.exception():
+                        failures.append(failure)
+                    else:
+                        order.done(stage)
+        except KeyboardInterrupt:
+            interrupted.set()
+            raise
+    if failures:
+        raise failures[0]
